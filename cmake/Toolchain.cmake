@@ -23,7 +23,8 @@ endif()
 add_link_options(-Wl,--gc-sections -Wl,--build-id)
 
 if(BRAZIER_SANITIZE)
-  add_compile_options(-fsanitize=${BRAZIER_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_options(-O1 -fsanitize=${BRAZIER_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${BRAZIER_SANITIZE})
 endif()
 
