@@ -55,6 +55,7 @@ bool BinaryCache::FindRule(LoadedBinary& loaded, const ElfFile& elf, uint64_t ad
   if (words == nullptr) {
     std::vector<uint32_t> built = binary.table.BuildRegion(elf, region);
     if (!elf.StillIs(binary.id)) return false;
+    built.shrink_to_fit();
     const size_t bytes = built.capacity() * sizeof built[0];
     words = &regions_.Insert({binary.serial, region}, std::move(built), bytes);
   }

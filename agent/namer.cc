@@ -16,6 +16,8 @@ namespace brazier {
 namespace {
 
 constexpr size_t kOrphanedBytesAllowed = 128 << 10;
+constexpr uint64_t kAnyView = UINT64_MAX;
+constexpr uint64_t kGiveBackNanoseconds = 30'000'000'000;
 constexpr absl::Duration kWaitForDownloads = absl::Seconds(5);
 
 std::string ModulePath(const Mapping& mapping) {
@@ -35,6 +37,7 @@ SharedNames NameWithoutBinary(const LocatedFrame& frame) {
 SharedNames NameFromChain(const LocatedFrame& frame, const InlineChain& chain) {
   auto names = std::make_shared<NamedFrames>(NamedFrames{
       {}, ModulePath(*frame.mapping), frame.mapping->file->elf->build_id(), frame.address});
+  names->frames.reserve(chain.size());
   for (const SourceFrame& source : chain) {
     const uint8_t flags = names->frames.empty() ? 0 : Frame::kInlined;
     names->frames.push_back(
@@ -79,16 +82,35 @@ void Namer::Trim() {
   });
   // Names are quick to find again, so the cache is emptied rather than searched.
   const bool orphaned = orphaned_bytes_ > std::max(kOrphanedBytesAllowed, names_.bytes() / 4);
-  if (!orphaned && downloads_ == symbolizer_.downloads()) return;
-  downloads_ = symbolizer_.downloads();
-  names_ = LruCache<Key, SharedNames>(names_budget_);
-  bytes_by_view_.clear();
-  orphaned_bytes_ = 0;
+  if (orphaned || downloads_ != symbolizer_.downloads()) {
+    downloads_ = symbolizer_.downloads();
+    names_ = LruCache<Key, SharedNames>(names_budget_);
+    bytes_by_view_.clear();
+    orphaned_bytes_ = 0;
+  } else if (MonotonicNow() < next_give_back_) {
+    return;
+  }
+  // glibc would keep what a capture or a burst has left free amid the heap.
   malloc_trim(0);
+  next_give_back_ = MonotonicNow() + kGiveBackNanoseconds;
 }
 
 void Namer::RenameFromDownloads(Profile& profile) {
   symbolizer_.RenameFromDownloads(profile, kWaitForDownloads);
+}
+
+// Containers of one image nearly always agree, and then keep one copy between them.
+SharedNames Namer::Remember(const ProcessImage& image, const LocatedFrame& frame,
+                            SharedNames names) {
+  const Key in_any_view(frame.binary->serial, kAnyView, frame.address);
+  if (const SharedNames* other = names_.Find(in_any_view); other && **other == *names) {
+    names = *other;
+  } else {
+    names_.Insert(in_any_view, names, 0);
+  }
+  names_.Insert({frame.binary->serial, ViewSerial(image), frame.address}, names, names->bytes());
+  bytes_by_view_[image.view] += names->bytes();
+  return names;
 }
 
 // `frames` are all in one file.
@@ -106,17 +128,14 @@ void Namer::Resolve(const ProcessImage& image, const std::vector<LocatedFrame*>&
   };
   const std::vector<InlineChain> chains =
       symbolizer_.Resolve({*first.mapping->file->elf, first.binary->id, path, open,
-                           ViewSerial(image), WantsDwarf(*first.mapping)},
+                           ViewSerial(image), WantsDwarf(*first.mapping), first.mapping->file},
                           addresses);
 
   std::vector<SharedNames> named(addresses.size());
   for (LocatedFrame* frame : frames) {
     const size_t index = std::ranges::lower_bound(addresses, frame->address) - addresses.begin();
     if (named[index] == nullptr) {
-      named[index] = NameFromChain(*frame, chains[index]);
-      names_.Insert({frame->binary->serial, ViewSerial(image), frame->address}, named[index],
-                    named[index]->bytes());
-      bytes_by_view_[image.view] += named[index]->bytes();
+      named[index] = Remember(image, *frame, NameFromChain(*frame, chains[index]));
     }
     frame->names = named[index];
   }

@@ -20,7 +20,7 @@ class Namer {
 
   void Deliver(SampleBatch& batch);
 
-  // Call it about once a second.
+  // Call it every few seconds, and soon after a process has gone.
   void Trim();
 
   void RenameFromDownloads(Profile& profile);
@@ -31,6 +31,7 @@ class Namer {
 
   void NameUserFrames(SampleBatch& batch);
   void Resolve(const ProcessImage& image, const std::vector<LocatedFrame*>& frames);
+  SharedNames Remember(const ProcessImage& image, const LocatedFrame& frame, SharedNames names);
   SharedNames NameKernelFrame(uint64_t address);
 
   Symbolizer symbolizer_;
@@ -40,6 +41,7 @@ class Namer {
   std::map<std::weak_ptr<FileView>, size_t, std::owner_less<>> bytes_by_view_;
   size_t orphaned_bytes_ = 0;  // names of containers that are gone
   uint64_t downloads_ = 0;     // that `names_` reflects
+  uint64_t next_give_back_ = 0;
   LruCache<std::string, SharedNames> kernel_functions_;
 };
 

@@ -9,12 +9,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "agent/containers/tasks.h"
-#include "agent/namer.h"
+#include "agent/conveyor.h"
 #include "agent/profile_builder.h"
 #include "agent/sampling/rights.h"
-#include "agent/stage.h"
 #include "agent/tracker.h"
-#include "agent/walker.h"
 #include "base/doorbell.h"
 #include "base/log.h"
 
@@ -41,9 +39,14 @@ constexpr uint64_t kInFlightNanoseconds = 1'000'000;
 
 // The rest of the limit is for the program itself, kernel names and the recordings.
 struct Budget {
-  explicit Budget(uint64_t limit)
-      : source(limit / 4), walker(limit / 4), namer(limit / 4), queue(limit / 16) {}
-  size_t source, walker, namer, queue;
+  explicit Budget(uint64_t limit) {
+    constexpr uint64_t kStep = 4 << 20;  // less than this comes out of the rest too
+    limit -= std::min(limit / 2, BpfBytesForCpus() / kStep * kStep);
+    source = limit / 4;
+    conveyor = {.walker = limit / 4, .namer = limit / 4, .queue = limit / 16};
+  }
+  size_t source;
+  Conveyor::Budget conveyor;
 };
 
 absl::StatusOr<std::unique_ptr<SampleSource>> OpenSource(SamplerChoice choice, size_t budget) {
@@ -87,12 +90,10 @@ absl::StatusOr<SamplingOptions> SamplingFor(const RecordingOptions& options) {
 class RunningPipeline : public Pipeline {
  public:
   RunningPipeline(std::unique_ptr<SampleSource> source, const PipelineOptions& options)
-      : budget_(options.memory_limit),
-        source_(std::move(source)),
-        namer_(budget_.namer, options.debug_dirs),
-        walker_(source_->tables(), budget_.walker),
+      : source_(std::move(source)),
+        conveyor_(source_->tables(), Budget(options.memory_limit).conveyor, options.debug_dirs),
         tracker_(*source_, {[this](SampleInFlight sample) { Admit(std::move(sample)); },
-                            [this](uint64_t serial) { Forget(serial); }}),
+                            [this](uint64_t serial) { conveyor_.Forget(serial); }}),
         thread_([this] { Track(); }) {}
 
   ~RunningPipeline() override {
@@ -114,15 +115,7 @@ class RunningPipeline : public Pipeline {
     Flush(kPreparePatience);
   }
 
-  void RenameFromDownloads(Profile& profile) override {
-    const auto done = std::make_shared<std::promise<void>>();
-    const std::future<void> finished = done->get_future();
-    name_stage_.Post(0, [this, &profile, done] {
-      namer_.RenameFromDownloads(profile);
-      done->set_value();
-    });
-    finished.wait();
-  }
+  void RenameFromDownloads(Profile& profile) override { conveyor_.Rename(profile); }
 
   absl::string_view sampler() const override { return source_->name(); }
 
@@ -136,14 +129,14 @@ class RunningPipeline : public Pipeline {
     bool hurried = false;
   };
 
-  // Waits until `deadline` at the latest. True if there was a reason to stop sooner.
+  // Waits until `deadline` at the latest. True if something has only just happened.
   bool Rest(uint64_t deadline) {
     if (tracker_.has_urgent()) return true;
     const uint64_t now = MonotonicNow();
     if (hurried_) deadline = std::min(deadline, now + kPollNanoseconds);
     if (now >= deadline) return false;
-    source_->Wait(wake_.fd(), absl::Milliseconds((deadline - now) / 1'000'000 + 1));
-    return MonotonicNow() < deadline;
+    const absl::Duration timeout = absl::Milliseconds((deadline - now) / 1'000'000 + 1);
+    return source_->Wait(wake_.fd(), timeout, hurried_);
   }
 
   void Track() {
@@ -162,24 +155,14 @@ class RunningPipeline : public Pipeline {
       if (woken || !flushes.empty()) absl::SleepFor(kPause);
       const uint64_t now = MonotonicNow();
       tracker_.Advance(now - kInFlightNanoseconds);
-      SendBatch();
-      for (const int pid : to_prepare) {
-        walk_stage_.Post(
-            0, [this, now, image = tracker_.Image(pid)] { walker_.Prepare(*image, now); });
-      }
-      for (const auto& flush : flushes) AfterBoth([] {}, [flush] { flush->set_value(); });
+      conveyor_.Send();
+      for (const int pid : to_prepare) conveyor_.Prepare(tracker_.Image(pid), now);
+      for (const auto& flush : flushes) conveyor_.Flush([flush] { flush->set_value(); });
       if (now < next_trim) continue;
       next_trim = now + kTrimNanoseconds;
       tracker_.Sweep();
-      AfterBoth([this, now] { walker_.Trim(now); }, [this] { namer_.Trim(); });
+      conveyor_.Tidy(now);
     }
-  }
-
-  void AfterBoth(const std::function<void()>& walking, const std::function<void()>& naming) {
-    walk_stage_.Post(0, [=, this] {
-      walking();
-      name_stage_.Post(0, naming);
-    });
   }
 
   void Admit(SampleInFlight sample) {
@@ -192,42 +175,8 @@ class RunningPipeline : public Pipeline {
         (slot.sampling && !slot.sampling->Wants(sample.image->name, container))) {
       return;
     }
-    // When the walker is behind, a sample first loses its stack copy, and only later its place.
-    const size_t backlog = walk_stage_.backlog() + batch_bytes_;
-    if (backlog > budget_.queue / 4 * 5) return slot.builder->Drop("walker behind");
-    if (backlog > budget_.queue && sample.raw.unfinished != nullptr) {
-      sample.raw.unfinished = nullptr;
-      sample.raw.stop = BZ_STOP_COPY_DROPPED;
-    }
     sample.destination = slot.builder;
-    batch_bytes_ += sample.raw.bytes();
-    batch_.push_back(std::move(sample));
-    if (batch_bytes_ > budget_.queue / 8) SendBatch();
-  }
-
-  void Forget(uint64_t serial) {
-    SendBatch();
-    walk_stage_.Post(0, [this, serial] { walker_.Forget(serial); });
-  }
-
-  void SendBatch() {
-    if (batch_.empty()) return;
-    const auto batch = std::make_shared<SampleBatch>(std::exchange(batch_, {}));
-    walk_stage_.Post(std::exchange(batch_bytes_, 0), [this, batch] { WalkBatch(batch); });
-  }
-
-  void WalkBatch(const std::shared_ptr<SampleBatch>& batch) {
-    if (name_stage_.backlog() > budget_.queue) {
-      for (const SampleInFlight& sample : *batch) sample.destination->Drop("namer behind");
-      return;
-    }
-    size_t bytes = 0;
-    for (SampleInFlight& sample : *batch) {
-      walker_.Walk(sample);
-      sample.raw.frames = std::vector<bz_frame>();
-      bytes += sample.raw.bytes() + sample.frames.size() * sizeof(LocatedFrame);
-    }
-    name_stage_.Post(bytes, [this, batch] { namer_.Deliver(*batch); });
+    conveyor_.Add(std::move(sample), slot.hurried);
   }
 
   // Returns once everything that has happened so far is through every stage, or the time is up.
@@ -250,7 +199,6 @@ class RunningPipeline : public Pipeline {
     wake_.Ring();
   }
 
-  const Budget budget_;
   std::unique_ptr<SampleSource> source_;
   std::mutex mutex_;
   std::array<Slot, BZ_MAX_RECORDINGS> slots_;
@@ -260,13 +208,7 @@ class RunningPipeline : public Pipeline {
   std::atomic<bool> hurried_ = false;
   std::atomic<bool> closing_ = false;
 
-  // Each stage is destroyed, and so finished, before what it feeds.
-  Namer namer_;
-  Stage name_stage_{"brazier-name"};
-  Walker walker_;
-  Stage walk_stage_{"brazier-walk"};
-  SampleBatch batch_;
-  size_t batch_bytes_ = 0;
+  Conveyor conveyor_;
   Tracker tracker_;
   std::thread thread_;
 };

@@ -31,7 +31,7 @@ struct RecordingOptions {
   int64_t max_stack = 1024;
   std::string capture_id;
   uint64_t max_bytes = 1 << 30;  // held between Takes; later samples are dropped and counted
-  // Samples are named within a quarter of a second. Otherwise within a second, which costs less.
+  // Samples are named within a quarter of a second. Otherwise within five, which costs less.
   bool hurried = true;
 };
 

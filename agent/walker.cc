@@ -59,10 +59,11 @@ void Walker::Trim(uint64_t now) {
     runtime_bytes += entry.second->runtime_bytes();
     return entry.second->last_used() + kIdleProcess < now;
   });
-  if (runtime_bytes > runtime_budget_ && !processes_.empty()) {
-    processes_.erase(std::max_element(processes_.begin(), processes_.end(), [](auto& a, auto& b) {
-      return a.second->runtime_bytes() < b.second->runtime_bytes();
-    }));
+  while (runtime_bytes > runtime_budget_ && !processes_.empty()) {
+    const auto largest = std::ranges::max_element(
+        processes_, {}, [](const auto& entry) { return entry.second->runtime_bytes(); });
+    runtime_bytes -= largest->second->runtime_bytes();
+    processes_.erase(largest);
   }
   while (now > kIdleBinary && binaries_.EvictUnused(now - kIdleBinary)) {
   }

@@ -8,7 +8,8 @@
 
 namespace brazier {
 
-// A cache with a budget in bytes that evicts the least recently used. Not thread-safe.
+// A cache with a budget in bytes that evicts the least recently used, near enough: a hit only marks
+// its entry, which touches no neighbour, and earns it another round. Not thread-safe.
 // The newest entry always stays, even when it alone is over the budget.
 template <typename Key, typename Value>
 class LruCache {
@@ -19,17 +20,24 @@ class LruCache {
   Value* Find(const Key& key) {
     const auto found = index_.find(key);
     if (found == index_.end()) return nullptr;
-    entries_.splice(entries_.begin(), entries_, found->second);
+    found->second->used = true;
     return &found->second->value;
   }
 
   // `bytes` is what the key and value own on the heap; the cache adds its own overhead.
   Value& Insert(const Key& key, Value value, size_t bytes) {
     Erase(key);
+    bytes_ += bytes + kOverhead;
+    while (bytes_ > budget_ && !entries_.empty()) {
+      if (entries_.back().used) {
+        entries_.back().used = false;
+        entries_.splice(entries_.begin(), entries_, std::prev(entries_.end()));
+      } else {
+        Erase(entries_.back().key);
+      }
+    }
     entries_.push_front({key, std::move(value), bytes + kOverhead});
     index_.emplace(key, entries_.begin());
-    bytes_ += bytes + kOverhead;
-    while (bytes_ > budget_ && entries_.size() > 1) Erase(entries_.back().key);
     return entries_.front().value;
   }
 
@@ -49,13 +57,14 @@ class LruCache {
   struct Entry {
     Key key;
     Value value;
-    size_t bytes;
+    size_t bytes : 63;
+    size_t used : 1 = false;
   };
   static constexpr size_t kOverhead = sizeof(Entry) + sizeof(Key) + 6 * sizeof(void*);
 
   size_t budget_;
   size_t bytes_ = 0;
-  std::list<Entry> entries_;  // most recently used first
+  std::list<Entry> entries_;  // the next to go is last
   absl::flat_hash_map<Key, typename std::list<Entry>::iterator> index_;
 };
 

@@ -43,10 +43,7 @@ absl::Time Continuous::Tick(absl::Time now) {
     if (next_cut_ <= now || next_cut_ - now > interval) next_cut_ = now + interval;
     Cut(false);
   }
-  if (!selection_.cgroups) return next_cut_;
-  // A chosen pod is not sampled until it is in the filter.
-  const absl::Time follow = options_.policy.only_chosen() ? now + kSoon : next_follow_;
-  return std::min({next_cut_, next_follow_, follow});
+  return selection_.cgroups ? std::min(next_cut_, next_follow_) : next_cut_;
 }
 
 void Continuous::FollowScope(absl::Time now) {

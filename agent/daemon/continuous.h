@@ -17,7 +17,8 @@ class Continuous {
   Continuous(const AgentOptions& options, Scope& scope, Selection selection,
              std::unique_ptr<Recording> recording, std::function<void(Profile)> sink);
 
-  // Updates the kernel's filter and ends the window, each if it is due. Gives when to call again.
+  // Updates the kernel's filter and ends the window, each if it is due. Gives when to call again,
+  // unless the scope's bell rings first.
   absl::Time Tick(absl::Time now);
 
   // Ends the sampling and gives the sink all that is left.

@@ -19,7 +19,8 @@
 namespace brazier {
 namespace {
 
-constexpr absl::Duration kLongestRest = absl::Seconds(1);
+constexpr absl::Duration kLongestRest = absl::Seconds(10);
+constexpr absl::Duration kLookForTasksAfter = absl::Seconds(1);
 constexpr absl::Duration kRetryAfter = absl::Seconds(30);
 constexpr absl::Duration kDrainTime = absl::Seconds(5);
 
@@ -45,12 +46,13 @@ class Inbox {
     if (requests_.size() < kMaxRequests) requests_.emplace_back(request).reason.clear();
     bell_.Ring();
   }
-  // Until a request or a signal has come, or `deadline`.
-  std::vector<CaptureRequest> Await(absl::Time deadline, const StopSignal& stop) {
-    pollfd fds[] = {{bell_.fd(), POLLIN}, {stop.fd(), POLLIN}};
+  // Until a request or a signal has come, `other` has rung, or `deadline`. `other` may be null.
+  std::vector<CaptureRequest> Await(absl::Time deadline, const StopSignal& stop, Doorbell* other) {
+    pollfd fds[] = {{bell_.fd(), POLLIN}, {stop.fd(), POLLIN}, {other ? other->fd() : -1, POLLIN}};
     const timespec left = absl::ToTimespec(std::clamp(deadline - absl::Now(), {}, kLongestRest));
     if (ppoll(fds, std::size(fds), &left, nullptr) == 0) return {};
     bell_.Clear();
+    if (other != nullptr) other->Clear();
     const std::lock_guard lock(mutex_);
     return std::exchange(requests_, {});
   }
@@ -201,7 +203,12 @@ absl::Status Serve(const AgentOptions& options, Scope& scope, Sampling sampling,
       health.Report(absl::OkStatus());
       absl::Time due = std::min(next_check, continuous.Tick(absl::Now()));
       if (waits != nullptr) due = std::min(due, waits->Tick(absl::Now()));
-      for (const CaptureRequest& request : inbox.Await(due, stop)) captures.Store(request);
+      if (!tasks.pids.empty() || !tasks.tids.empty()) {
+        due = std::min(due, absl::Now() + kLookForTasksAfter);
+      }
+      for (const CaptureRequest& request : inbox.Await(due, stop, scope.bell())) {
+        captures.Store(request);
+      }
       const absl::Time now = absl::Now();
       if (now < next_check) continue;
       next_check = now + options.triggers.window;

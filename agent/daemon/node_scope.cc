@@ -39,6 +39,7 @@ class NodeScope : public Scope {
   }
 
   uint64_t version() const override { return pods_ ? pods_->version() : 0; }
+  Doorbell* bell() override { return pods_ ? &pods_->bell() : nullptr; }
 
   absl::StatusOr<CapturePlan> Plan(const Target& target) override {
     absl::StatusOr<Selection> selection = ResolveTarget(target, labeller_, hierarchies_);

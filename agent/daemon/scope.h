@@ -7,6 +7,7 @@
 #include "agent/capture/capture.h"
 #include "agent/containers/matching.h"
 #include "agent/daemon/options.h"
+#include "base/doorbell.h"
 #include "profile/selector.h"
 
 namespace brazier {
@@ -20,6 +21,8 @@ class Scope {
   virtual absl::StatusOr<Selection> Select() = 0;
   // Grows when Select may have something new to say.
   virtual uint64_t version() const { return 0; }
+  // Rings then. Null if that never happens.
+  virtual Doorbell* bell() { return nullptr; }
 
   // Any target that a local user names, less the pods that the policy refuses.
   virtual absl::StatusOr<CapturePlan> Plan(const Target& target) = 0;

@@ -36,6 +36,7 @@ void PodTable::Put(Pod pod) {
   }
   slot = std::make_shared<const Pod>(std::move(pod));
   ++version_;
+  bell_.Ring();
 }
 
 void PodTable::Remove(const std::string& uid) {
@@ -45,6 +46,7 @@ void PodTable::Remove(const std::string& uid) {
   deleted_.push_front(std::move(node.mapped()));
   if (deleted_.size() > kMaxDeletedPods) deleted_.pop_back();
   ++version_;
+  bell_.Ring();
 }
 
 void PodTable::Replace(std::vector<Pod> pods) {

@@ -10,6 +10,7 @@
 
 #include "agent/containers/labeller.h"
 #include "agent/pods/pod.h"
+#include "base/doorbell.h"
 
 namespace brazier {
 
@@ -29,8 +30,9 @@ class PodTable : public NameSource {
   std::shared_ptr<const Pod> Find(const std::string& uid) const;
   std::vector<std::shared_ptr<const Pod>> LivePods() const;
 
-  // Grows with every change.
+  // Grows with every change, which also rings the bell.
   uint64_t version() const;
+  Doorbell& bell() { return bell_; }
 
   Labels Describe(const ContainerRef& ref) override;
 
@@ -40,6 +42,7 @@ class PodTable : public NameSource {
   std::map<std::string, std::shared_ptr<const Pod>> live_;  // by UID
   std::deque<std::shared_ptr<const Pod>> deleted_;          // the latest first
   uint64_t version_ = 0;
+  Doorbell bell_;
 };
 
 }  // namespace brazier

@@ -16,6 +16,8 @@ struct NamedFrame {
   uint32_t start_line = 0;
   FrameKind kind = FrameKind::kNative;
   uint8_t flags = 0;  // Frame::Flag
+
+  bool operator==(const NamedFrame&) const = default;
 };
 
 // What one frame of a walk is called: a function, then those inlined into it. Whoever names a
@@ -25,6 +27,8 @@ struct NamedFrames {
   std::string module;
   std::string build_id;
   uint64_t address = 0;
+
+  bool operator==(const NamedFrames&) const = default;
 
   size_t bytes() const {
     size_t total = sizeof *this + module.size() + build_id.size() + 64;

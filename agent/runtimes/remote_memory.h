@@ -2,39 +2,44 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <memory>
 #include <string>
-#include <vector>
 
 namespace brazier {
 
 // Small reads of a running process's memory, which may hold anything. It keeps the pieces that it
-// has fetched, since a system call costs as much as a kilobyte does, so it should be short-lived.
+// has fetched until Forget, since a system call costs as much as a kilobyte does. All on one thread
+// share the room for those, as they are read one at a time.
 class RemoteMemory {
  public:
   using Fetch = std::function<bool(uint64_t address, void* out, size_t size)>;
 
-  static constexpr size_t kBytes = 61 << 10;  // that it holds
-
-  explicit RemoteMemory(Fetch fetch) : fetch_(std::move(fetch)), pieces_(kPieces) { Forget(); }
+  explicit RemoteMemory(Fetch fetch) : fetch_(std::move(fetch)) { Forget(); }
 
   // Later reads see the process as it is by then.
-  void Forget() { addresses_.fill(kNone); }
+  void Forget() {
+    static std::atomic<uint64_t> last_era = 0;
+    era_ = ++last_era;
+  }
 
   bool Read(uint64_t address, void* out, size_t size) {
     if (size > 2 * kPieceBytes) return fetch_(address, out, size);  // it would evict the rest
+    static thread_local const auto pieces = std::make_unique<Pieces>();
     for (size_t done = 0; done < size;) {
       const uint64_t offset = (address + done) % kPieceBytes;
       const uint64_t start = address + done - offset;
       const size_t slot = start / kPieceBytes % kPieces;
-      if (addresses_[slot] != start) {
-        addresses_[slot] = fetch_(start, pieces_[slot].data(), kPieceBytes) ? start : kNone;
-        if (addresses_[slot] == kNone) return false;
+      if (pieces->keys[slot] != std::pair(era_, start)) {
+        pieces->keys[slot] = {};
+        if (!fetch_(start, pieces->bytes[slot].data(), kPieceBytes)) return false;
+        pieces->keys[slot] = {era_, start};
       }
       const size_t count = std::min(size - done, kPieceBytes - offset);
-      memcpy(static_cast<char*>(out) + done, pieces_[slot].data() + offset, count);
+      memcpy(static_cast<char*>(out) + done, pieces->bytes[slot].data() + offset, count);
       done += count;
     }
     return true;
@@ -65,12 +70,15 @@ class RemoteMemory {
 
  private:
   static constexpr size_t kPieceBytes = 1024;  // aligned, so never in two pages
-  static constexpr size_t kPieces = kBytes / kPieceBytes;
-  static constexpr uint64_t kNone = 1;
+  static constexpr size_t kPieces = 61;
+
+  struct Pieces {
+    std::array<std::pair<uint64_t, uint64_t>, kPieces> keys;  // an era and an address
+    std::array<std::array<char, kPieceBytes>, kPieces> bytes;
+  };
 
   Fetch fetch_;
-  std::vector<std::array<char, kPieceBytes>> pieces_;
-  std::array<uint64_t, kPieces> addresses_{};
+  uint64_t era_ = 0;
 };
 
 }  // namespace brazier

@@ -60,6 +60,13 @@ absl::Status BpfObject::LoadBuild(absl::string_view bytes, const Options& option
   for (const auto& [name, entries] : options.map_sizes) {
     if (bpf_map* own = find(name.c_str())) bpf_map__set_max_entries(own, entries);
   }
+  bpf_map* map = nullptr;
+  bpf_object__for_each_map(map, object_.get()) {
+    if (options.one_walk_a_cpu && bpf_map__type(map) == BPF_MAP_TYPE_PERCPU_ARRAY &&
+        std::ranges::count(kSharedMaps, absl::string_view(bpf_map__name(map))) == 0) {
+      bpf_map__set_max_entries(map, 1);
+    }
+  }
   if (bpf_map* own = find(".rodata.mask")) {
     const uint64_t mask = bz_strip_signature(~0ULL);
     bpf_map__set_initial_value(own, &mask, sizeof mask);

@@ -12,17 +12,28 @@
 #include "agent/sampling/perf_records.h"
 #include "agent/sampling/perf_ring.h"
 #include "agent/sampling/sample_source.h"
+#include "base/file.h"
 #include "base/log.h"
 
 namespace brazier {
 namespace {
 
-constexpr size_t kProcessRingBytes = 256 << 10;
 constexpr size_t kAllProcessRingsBytes = 8 << 20;
 constexpr size_t kSmallestProcessRing = 16 << 10;
 
 // However busy the machine is with forks and mappings, they wake us no more often than this.
 constexpr int kProcessRestMilliseconds = 10;
+
+// The most that a CPU writes to its ring, when it does nothing but start programs.
+constexpr size_t kProcessBytesInMillisecond = 2500;
+
+// The scratch spaces, and the states and caches of all steppers for timers.
+constexpr size_t kMapBytesForCpu = 132 << 10;
+
+size_t ProcessRingBytes() {
+  const size_t share = std::bit_floor(kAllProcessRingsBytes / OnlineCpus().size());
+  return std::clamp<size_t>(share, 32 << 10, 256 << 10);
+}
 
 class BpfSource : public SampleSource {
  public:
@@ -44,6 +55,11 @@ class BpfSource : public SampleSource {
     };
     ring_ = ring_buffer__new(records_, read, this, nullptr);
     if (ring_ == nullptr) return ErrnoError("cannot map the BPF ring");
+    // By its edges, since the ring of a large machine is never empty, and only wake-ups count.
+    epoll_event woken = {.events = EPOLLIN | EPOLLET};
+    if (epoll_ctl(ring_wakeups_.get(), EPOLL_CTL_ADD, records_, &woken) != 0) {
+      return ErrnoError("cannot watch the BPF ring");
+    }
     return process_rings_.Follow(OnlineCpus());
   }
 
@@ -57,16 +73,23 @@ class BpfSource : public SampleSource {
     return sampling;
   }
 
-  void Wait(int wake, absl::Duration timeout) override {
-    pollfd fds[] = {{wake, POLLIN}, {records_, POLLIN}, {epoll_.get(), POLLIN}};
+  bool Wait(int wake, absl::Duration timeout, bool hurried) override {
+    pollfd fds[] = {{wake, POLLIN}, {ring_wakeups_.get(), POLLIN}, {epoll_.get(), POLLIN}};
+    const auto await = [&](nfds_t count, int milliseconds) {
+      const bool woken = poll(fds, count, milliseconds) != 0;
+      if (epoll_event edge; fds[1].revents != 0) epoll_wait(fds[1].fd, &edge, 1, 0);
+      return woken;
+    };
     const int milliseconds = static_cast<int>(absl::ToInt64Milliseconds(timeout));
-    if (woke_for_processes_) {
-      woke_for_processes_ = false;
+    if (std::exchange(woke_for_processes_, false)) {
       const int rest = std::min(milliseconds, kProcessRestMilliseconds);
-      if (poll(fds, 2, rest) != 0 || rest == milliseconds) return;
+      if (await(2, rest)) return true;
+      if (rest == milliseconds) return false;
     }
-    poll(fds, 3, milliseconds);
-    woke_for_processes_ = fds[2].revents != 0;
+    if (!await(3, milliseconds)) return false;
+    if (fds[0].revents != 0 || fds[1].revents != 0) return true;
+    if (!hurried) return await(2, static_cast<int>(ring_bytes_ / kProcessBytesInMillisecond));
+    return woke_for_processes_ = true;
   }
 
   void Drain(std::vector<Event>& events) override {
@@ -97,13 +120,14 @@ class BpfSource : public SampleSource {
  private:
   static constexpr size_t kMaxDrainBytes = 16 << 20;
 
-  absl::StatusOr<std::unique_ptr<PerfRing>> OpenProcessRing(int cpu) const {
+  absl::StatusOr<std::unique_ptr<PerfRing>> OpenProcessRing(int cpu) {
     perf_event_attr attr = DummyEventAttr();
     AskForProcessRecords(attr);
     ASSIGN_OR_RETURN(UniqueFd event, OpenPerfEvent(attr, {}, cpu));
-    const size_t share = std::bit_floor(kAllProcessRingsBytes / OnlineCpus().size());
-    return PerfRing::Map(std::move(event), std::clamp<size_t>(share, 64 << 10, kProcessRingBytes),
-                         kSmallestProcessRing, epoll_.get());
+    ASSIGN_OR_RETURN(auto ring, PerfRing::Map(std::move(event), ProcessRingBytes(),
+                                              kSmallestProcessRing, epoll_.get()));
+    ring_bytes_ = std::min(ring_bytes_, ring->bytes());
+    return ring;
   }
 
   std::unique_ptr<Steppers> steppers_;
@@ -113,14 +137,24 @@ class BpfSource : public SampleSource {
   ring_buffer* ring_ = nullptr;
   std::vector<Event>* draining_to_ = nullptr;
   size_t drained_bytes_ = 0;
+  UniqueFd ring_wakeups_{epoll_create1(EPOLL_CLOEXEC)};
   UniqueFd epoll_{epoll_create1(EPOLL_CLOEXEC)};
   PerCpu<std::unique_ptr<PerfRing>> process_rings_;
+  size_t ring_bytes_ = SIZE_MAX;  // of the smallest of those
   bool woke_for_processes_ = false;
   std::mutex mutex_;
   std::vector<std::shared_ptr<BpfSampling::Events>> samplings_;
 };
 
 }  // namespace
+
+uint64_t BpfBytesForCpus() {
+  // A per-CPU map has room for every CPU that could ever be plugged in.
+  const size_t online = OnlineCpus().size();
+  const size_t possible = std::max(
+      online, ParseCpuList(ReadFile("/sys/devices/system/cpu/possible").value_or("")).size());
+  return possible * kMapBytesForCpu + online * ProcessRingBytes();
+}
 
 absl::StatusOr<std::unique_ptr<SampleSource>> OpenBpfSource(size_t budget) {
   // Stack copies are what fill the ring, and every CPU may send one at once.

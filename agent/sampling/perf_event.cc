@@ -1,12 +1,13 @@
 #include "agent/sampling/perf_event.h"
 
+#include <fcntl.h>
+
 #include <ctime>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "agent/sampling/perf_features.h"
 #include "agent/sampling/rights.h"
-#include "base/file.h"
 
 namespace brazier {
 
@@ -32,7 +33,11 @@ std::vector<int> ParseCpuList(absl::string_view list) {
 }
 
 std::vector<int> OnlineCpus() {
-  std::vector<int> cpus = ParseCpuList(ReadFile("/sys/devices/system/cpu/online").value_or(""));
+  // It is read every second, and finding it costs more than reading it. A sysfs file has one page.
+  static const int file = open("/sys/devices/system/cpu/online", O_RDONLY | O_CLOEXEC);
+  char text[4096];
+  const size_t size = std::max<ssize_t>(pread(file, text, sizeof text, 0), 0);
+  std::vector<int> cpus = ParseCpuList({text, size});
   if (cpus.empty()) {  // no sysfs
     for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN); ++cpu) cpus.push_back(cpu);
   }

@@ -250,9 +250,9 @@ class PerfSource : public SampleSource {
     return sampling;
   }
 
-  void Wait(int wake, absl::Duration timeout) override {
+  bool Wait(int wake, absl::Duration timeout, bool /*hurried*/) override {
     pollfd fds[] = {{wake, POLLIN}, {shared_.epoll.get(), POLLIN}};
-    poll(fds, std::size(fds), static_cast<int>(absl::ToInt64Milliseconds(timeout)));
+    return poll(fds, std::size(fds), static_cast<int>(absl::ToInt64Milliseconds(timeout))) != 0;
   }
 
   void Drain(std::vector<Event>& events) override {

@@ -57,8 +57,9 @@ class SampleSource {
 
   virtual absl::StatusOr<std::unique_ptr<Sampling>> Start(const SamplingOptions& options) = 0;
 
-  // Returns when something should be drained soon, `wake` is readable, or the time is up.
-  virtual void Wait(int wake, absl::Duration timeout) = 0;
+  // Returns when something should be drained soon, `wake` is readable, or the time is up. Unless
+  // `hurried`, changes to processes may gather for a tenth of a second. True if the cause is fresh.
+  virtual bool Wait(int wake, absl::Duration timeout, bool hurried) = 0;
 
   // Appends what has happened, in no order. Whatever caused a sample is drained no later than it.
   virtual void Drain(std::vector<Event>& events) = 0;
@@ -69,6 +70,9 @@ class SampleSource {
   // Null unless the kernel walks stacks.
   virtual KernelTables* tables() { return nullptr; }
 };
+
+// What the BPF sampler holds for this machine's CPUs, beside its budget.
+uint64_t BpfBytesForCpus();
 
 // `budget` is the memory for rings and, in the kernel, tables.
 absl::StatusOr<std::unique_ptr<SampleSource>> OpenBpfSource(size_t budget);

@@ -29,10 +29,11 @@ std::map<uint32_t, std::string> Programs(bz_context context, uint8_t stepper) {
   return programs;
 }
 
-std::vector<std::string> ProgramNames(bz_context context, uint8_t stepper) {
-  std::vector<std::string> names;
-  for (const auto& [place, name] : Programs(context, stepper)) names.push_back(name);
-  return names;
+BpfObject::Options OptionsFor(bz_context context, uint8_t stepper) {
+  // Each pair has its own states and caches, and a perf event's walks use only the first of them.
+  BpfObject::Options options = {.one_walk_a_cpu = context == BZ_CONTEXT_PERF_EVENT};
+  for (const auto& [place, name] : Programs(context, stepper)) options.programs.push_back(name);
+  return options;
 }
 
 }  // namespace
@@ -43,10 +44,8 @@ absl::StatusOr<std::unique_ptr<Steppers>> Steppers::Load(size_t ring_bytes) {
   // The steppers would load without it, but no recording could.
   RETURN_IF_ERROR(CheckKernelTypes());
   auto self = std::make_unique<Steppers>();
-  const BpfObject::Options options = {
-      .programs = ProgramNames(BZ_CONTEXT_PERF_EVENT, BZ_STEPPER_NATIVE),
-      // Each context's native stepper has a cache of its own, and this one uses only the first.
-      .map_sizes = {{"records", ring_bytes}, {"rule_cache", 1}}};
+  BpfObject::Options options = OptionsFor(BZ_CONTEXT_PERF_EVENT, BZ_STEPPER_NATIVE);
+  options.map_sizes["records"] = ring_bytes;
   ASSIGN_OR_RETURN(self->shared_, BpfObject::Load(NativeCode(), options));
   RETURN_IF_ERROR(self->Install(self->shared_, BZ_CONTEXT_PERF_EVENT, BZ_STEPPER_NATIVE));
   self->contexts_.insert(BZ_CONTEXT_PERF_EVENT);
@@ -66,8 +65,8 @@ absl::Status Steppers::Install(const BpfObject& loaded, bz_context context, uint
 
 // The table holds the programs, and they hold their maps, so the object itself can go.
 absl::Status Steppers::LoadPair(bz_context context, uint8_t stepper, const BpfCode& code) {
-  const BpfObject::Options options = {.programs = ProgramNames(context, stepper),
-                                      .shared = &shared_};
+  BpfObject::Options options = OptionsFor(context, stepper);
+  options.shared = &shared_;
   ASSIGN_OR_RETURN(const BpfObject loaded, BpfObject::Load(code, options));
   return Install(loaded, context, stepper);
 }

@@ -51,18 +51,24 @@ DebugFileFinder::DebugFileFinder(std::vector<std::string> host_folders, Debuginf
       misses_(256 << 10),
       ids_(64 << 10) {}
 
-const DebugFiles& DebugFileFinder::Find(const Module& module) {
-  const Key key(module.id, module.root);
-  if (const auto known = open_.find(key); known != open_.end()) return known->second;
-  if (open_.size() == kMaxOpen) CloseAll();
-  DebugFiles& files = open_[key];
-  const Miss now{Clock::now(), debuginfod_.downloads()};
-  const Miss* miss = misses_.Find(key);
-  if (miss != nullptr && now.time - miss->time < kLookAgainAfter &&
-      miss->downloads == now.downloads) {
-    return files;
-  }
+bool DebugFileFinder::IsRecent(const Moment& search) const {
+  return Clock::now() - search.time < kLookAgainAfter &&
+         search.downloads == debuginfod_.downloads();
+}
 
+void DebugFileFinder::Trim() {
+  std::erase_if(open_, [&](const auto& entry) {
+    return entry.second.in_use.expired() || !IsRecent(entry.second.searched);
+  });
+}
+
+const DebugFiles& DebugFileFinder::Find(const Module& module) {
+  static const DebugFiles none;
+  const Key key(module.id, module.root);
+  if (const auto known = open_.find(key); known != open_.end()) return known->second.files;
+  if (const Moment* miss = misses_.Find(key); miss != nullptr && IsRecent(*miss)) return none;
+  const Moment now{Clock::now(), debuginfod_.downloads()};
+  DebugFiles files;
   if (!HasDwarf(module.elf)) {
     // A name, padding, and a checksum.
     const std::string link = ReadLinkSection(module.elf, ".gnu_debuglink");
@@ -80,8 +86,12 @@ const DebugFiles& DebugFileFinder::Find(const Module& module) {
         Search(module, {absl::BytesToHexString(link.substr(path.size() + 1, 64)), std::string(path),
                         files.separate ? files.separate->path : std::string(module.path)});
   }
-  if (!files.separate && !files.supplement) misses_.Insert(key, now, 0);
-  return files;
+  if (!files.separate && !files.supplement) {
+    misses_.Insert(key, now, 0);
+    return none;
+  }
+  if (open_.size() == kMaxOpen) CloseAll();
+  return (open_[key] = {std::move(files), now, module.in_use}).files;
 }
 
 std::optional<DebugFile> DebugFileFinder::Search(const Module& module, const Wanted& wanted) {

@@ -38,6 +38,9 @@ class DebugFileFinder {
 
   void CloseAll() { open_.clear(); }
 
+  // Closes the files of modules that are no longer in use, and those that are due a new search.
+  void Trim();
+
  private:
   using Clock = std::chrono::steady_clock;
   using Key = std::pair<ContentId, uint64_t>;
@@ -47,19 +50,25 @@ class DebugFileFinder {
     std::string beside;
     std::optional<uint32_t> checksum;  // of the whole file, for a binary without a build id
   };
-  struct Miss {
+  struct Moment {
     Clock::time_point time;
     uint64_t downloads;
   };
+  struct Opened {
+    DebugFiles files;
+    Moment searched;
+    std::weak_ptr<const void> in_use;
+  };
 
+  bool IsRecent(const Moment& search) const;
   std::optional<DebugFile> Search(const Module& module, const Wanted& wanted);
   std::optional<DebugFile> Check(absl::StatusOr<UniqueFd> fd, const std::string& path,
                                  const Wanted& wanted);
 
   std::vector<std::string> host_folders_;
   Debuginfod& debuginfod_;
-  std::map<Key, DebugFiles> open_;
-  LruCache<Key, Miss> misses_;
+  std::map<Key, Opened> open_;
+  LruCache<Key, Moment> misses_;
   // By device, inode and change time.
   LruCache<std::tuple<uint64_t, uint64_t, int64_t, int64_t>, std::pair<ContentId, uint32_t>> ids_;
 };

@@ -100,7 +100,7 @@ std::vector<InlineChain> DwarfPool::Ask(const DwarfFile& file,
       refuse(helper.status().message());
       return {};
     }
-    running_.push_front({file.id, *std::move(helper)});
+    running_.push_front({file.id, *std::move(helper), file.in_use});
   } else {
     running_.splice(running_.begin(), running_, found);
   }
@@ -130,7 +130,8 @@ void DwarfPool::Shrink(size_t budget) {
 void DwarfPool::Trim() {
   const Clock::time_point now = Clock::now();
   running_.remove_if([&](const Running& running) {
-    return now - running.used >= (running.helper->holds_files() ? kIdleWithFile : kIdle);
+    const bool in_the_way = running.helper->holds_files() && running.in_use.expired();
+    return now - running.used >= (in_the_way ? kIdleWithFile : kIdle);
   });
 }
 

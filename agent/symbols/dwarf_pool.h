@@ -19,6 +19,7 @@ struct DwarfFile {
   ContentId id;  // of both
   absl::string_view path;
   ContentId elf_id = id;  // of `elf` alone
+  std::weak_ptr<const void> in_use;  // as Module's
 };
 
 // For one thread. Keeps the latest helpers running, and remembers their answers.
@@ -33,7 +34,7 @@ class DwarfPool {
   // Ends the least recently used helpers, other than the last, until all fit with the cache.
   void Shrink(size_t budget);
 
-  // Ends the helpers that are idle, which is after a second for one that holds a file.
+  // Ends the helpers that are idle, which is after a second for one that holds an unused file.
   void Trim();
 
  private:
@@ -41,6 +42,7 @@ class DwarfPool {
   struct Running {
     ContentId id;
     std::unique_ptr<DwarfHelper> helper;
+    std::weak_ptr<const void> in_use;
     Clock::time_point used;
     absl::Duration charged;
     uint64_t bytes = 0;

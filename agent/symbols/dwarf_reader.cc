@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "agent/symbols/dwarf_image.h"
 
@@ -23,6 +24,23 @@ class RangeIndex {
     for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
       if (start >= lowest && start < end) ranges_.push_back({start, end, dwarf_dieoffset(&die)});
     }
+  }
+
+  // Adds the units that .debug_aranges lists, and gives their offsets.
+  absl::flat_hash_set<Dwarf_Off> AddListedUnits(Dwarf* dwarf, uint64_t lowest) {
+    absl::flat_hash_set<Dwarf_Off> listed;
+    Dwarf_Aranges* table = nullptr;
+    size_t count = 0;
+    if (dwarf_getaranges(dwarf, &table, &count) != 0) return listed;
+    for (size_t i = 0; i < count; ++i) {
+      Dwarf_Addr start;
+      Dwarf_Word length;
+      Dwarf_Off unit;
+      if (dwarf_getarangeinfo(dwarf_onearange(table, i), &start, &length, &unit) != 0) continue;
+      listed.insert(unit);
+      if (start >= lowest && start < start + length) ranges_.push_back({start, start + length, unit});
+    }
+    return listed;
   }
 
   void Finish() {
@@ -153,13 +171,14 @@ class LibdwReader : public DwarfReader {
     for (const ElfSection& section : elf.sections()) {
       if ((section.flags & SHF_EXECINSTR) != 0) lowest_ = std::min(lowest_, section.address);
     }
-    // Not from .debug_aranges, which clang and Go leave out.
+    // Asking a unit for its ranges reads its abbreviations, but clang and Go list none of theirs.
+    const auto listed = units_.AddListedUnits(image_->dwarf(), lowest_);
     Dwarf_Die die;
     Dwarf_CU* unit = nullptr;
     for (int count = 1;
          dwarf_get_units(image_->dwarf(), unit, &unit, nullptr, nullptr, &die, nullptr) == 0;
          ++count) {
-      if (die.addr != nullptr) units_.Add(die, lowest_);
+      if (die.addr != nullptr && !listed.contains(dwarf_dieoffset(&die))) units_.Add(die, lowest_);
       if (count % kUnitsBetweenReleases == 0) image_->ReleasePages();
     }
     units_.Finish();

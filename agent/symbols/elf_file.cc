@@ -7,6 +7,7 @@
 
 #include "absl/strings/escaping.h"
 #include "agent/symbols/bytes.h"
+#include "base/share.h"
 
 namespace brazier {
 namespace {
@@ -99,16 +100,17 @@ absl::Status ElfFile::ReadLayout() {
   if (header.e_phnum > kMaxSegments || (header.e_phnum > 0 && header.e_phentsize != sizeof(Phdr))) {
     return absl::InvalidArgumentError("the program headers are corrupt");
   }
+  std::vector<ElfSegment> segments;
   const auto add = [&](const Phdr& segment) {
-    segments_.push_back({segment.p_type, segment.p_flags, segment.p_offset, segment.p_vaddr,
+    segments.push_back({segment.p_type, segment.p_flags, segment.p_offset, segment.p_vaddr,
                          segment.p_filesz, segment.p_memsz});
   };
   RETURN_IF_ERROR(
       Annotate(ForEachRecord<Phdr>(fd(), header.e_phoff, header.e_phnum * sizeof(Phdr), add),
                "the program headers"));
-  if (header.e_shentsize == sizeof(Shdr)) {
-    sections_ = ReadSections<Shdr>(fd(), size_, header.e_shoff, header.e_shnum, header.e_shstrndx);
-  }
+  const size_t sections = header.e_shentsize == sizeof(Shdr) ? header.e_shnum : 0;
+  segments_ = Share(std::move(segments));
+  sections_ = Share(ReadSections<Shdr>(fd(), size_, header.e_shoff, sections, header.e_shstrndx));
   return absl::OkStatus();
 }
 
@@ -117,7 +119,7 @@ void ElfFile::ReadBuildId() {
   if (const ElfSection* section = FindSection(".note.gnu.build-id")) {
     build_id_ = BuildIdInNotes(fd(), section->offset, section->size);
   }
-  for (const ElfSegment& segment : segments_) {
+  for (const ElfSegment& segment : segments()) {
     if (build_id_.empty() && segment.type == PT_NOTE) {
       build_id_ = BuildIdInNotes(fd(), segment.offset, segment.file_size);
     }
@@ -125,14 +127,14 @@ void ElfFile::ReadBuildId() {
 }
 
 const ElfSection* ElfFile::FindSection(absl::string_view name) const {
-  for (const ElfSection& section : sections_) {
+  for (const ElfSection& section : sections()) {
     if (section.name == name && section.size > 0) return &section;
   }
   return nullptr;
 }
 
 absl::Status ElfFile::ReadAddress(uint64_t address, void* buffer, size_t size) const {
-  for (const ElfSegment& segment : segments_) {
+  for (const ElfSegment& segment : segments()) {
     if (segment.type == PT_LOAD && address >= segment.address &&
         Fits(address - segment.address, size, segment.file_size)) {
       return ReadAt(fd(), segment.offset + (address - segment.address), buffer, size);
@@ -146,7 +148,7 @@ std::optional<uint64_t> ElfFile::LoadBias(uint64_t start, uint64_t length, uint6
   // the end of another segment. The mapped one is the executable one that overlaps it most.
   const ElfSegment* best = nullptr;
   std::pair<bool, uint64_t> best_rank;
-  for (const ElfSegment& segment : segments_) {
+  for (const ElfSegment& segment : segments()) {
     const uint64_t low = std::max(offset, segment.offset);
     const uint64_t high = std::min(offset + length, segment.offset + segment.file_size);
     if (segment.type != PT_LOAD || low >= high) continue;

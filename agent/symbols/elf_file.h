@@ -33,6 +33,8 @@ struct ElfSegment {
   uint64_t address = 0;
   uint64_t file_size = 0;
   uint64_t memory_size = 0;
+
+  auto operator<=>(const ElfSegment&) const = default;
 };
 
 struct ElfSection {
@@ -43,6 +45,8 @@ struct ElfSection {
   uint64_t address = 0;
   uint64_t size = 0;  // in the file
   uint32_t link = 0;
+
+  auto operator<=>(const ElfSection&) const = default;
 };
 
 // Immutable, so any thread may use it. It reads with pread only, since the file can shrink.
@@ -58,8 +62,8 @@ class ElfFile {
   bool is_64_bit() const { return is_64_bit_; }
   uint64_t entry() const { return entry_; }
   const std::string& build_id() const { return build_id_; }  // lower-case hex, or empty
-  const std::vector<ElfSegment>& segments() const { return segments_; }
-  const std::vector<ElfSection>& sections() const { return sections_; }
+  const std::vector<ElfSegment>& segments() const { return *segments_; }
+  const std::vector<ElfSection>& sections() const { return *sections_; }
 
   // Null unless the section has bytes in the file.
   const ElfSection* FindSection(absl::string_view name) const;
@@ -106,8 +110,9 @@ class ElfFile {
   bool is_64_bit_ = false;
   uint64_t entry_ = 0;
   std::string build_id_;
-  std::vector<ElfSegment> segments_;
-  std::vector<ElfSection> sections_;
+  // Shared, since each container that runs an image opens its files anew.
+  std::shared_ptr<const std::vector<ElfSegment>> segments_;
+  std::shared_ptr<const std::vector<ElfSection>> sections_;
 };
 
 }  // namespace brazier

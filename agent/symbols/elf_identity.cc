@@ -82,13 +82,13 @@ bool ElfFile::IdentifiedByContent() const {
 
 absl::StatusOr<ContentId> ElfFile::Identify() const {
   Hasher hasher;
-  hasher.AddNumbers({size_, machine_, is_64_bit_, entry_, segments_.size(), sections_.size()});
+  hasher.AddNumbers({size_, machine_, is_64_bit_, entry_, segments().size(), sections().size()});
   hasher.AddText(build_id_);
-  for (const ElfSegment& segment : segments_) {
+  for (const ElfSegment& segment : segments()) {
     hasher.AddNumbers({segment.type, segment.flags, segment.offset, segment.address,
                        segment.file_size, segment.memory_size});
   }
-  for (const ElfSection& section : sections_) {
+  for (const ElfSection& section : sections()) {
     hasher.AddText(section.name);
     hasher.AddNumbers(
         {section.type, section.flags, section.offset, section.address, section.size, section.link});

@@ -11,6 +11,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "agent/symbols/bytes.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -20,7 +22,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kRereadAfter = std::chrono::seconds(60);  // a read costs tens of milliseconds
+// A read costs tens of milliseconds.
+constexpr auto kCheckAfter = std::chrono::minutes(1);
+constexpr auto kRereadAfter = std::chrono::minutes(10);
 constexpr size_t kMaxSymbols = 1 << 20;
 constexpr size_t kMaxNameBytes = 32 << 20;
 constexpr uint64_t kMaxFunctionSize = 256 << 10;
@@ -60,6 +64,17 @@ absl::flat_hash_map<uint64_t, uint32_t> BpfFunctionSizes() {
   return sizes;
 }
 
+// A line is "name size users dependents state address taints", and only its users change often.
+std::string LoadedModules() {
+  const std::string text = ReadFile("/proc/modules").value_or("");
+  std::string modules;
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    const std::vector<absl::string_view> fields = absl::StrSplit(line, ' ');
+    if (fields.size() > 5) absl::StrAppend(&modules, fields[0], fields[1], fields[4], fields[5]);
+  }
+  return modules;
+}
+
 // Symbols that only mark a place in the kernel's text.
 bool IsMarker(absl::string_view name) {
   return name == "_text" || name == "_stext" || name == "_sinittext" || name == "_etext" ||
@@ -83,6 +98,8 @@ struct KernelSymbols::State {
 
   std::string path;
   std::optional<Clock::time_point> read_at;
+  Clock::time_point checked_at;
+  std::string loaded_modules;  // just before the read
   std::vector<Entry> entries;  // by start
   std::string names;
   std::vector<std::string> modules;
@@ -90,7 +107,8 @@ struct KernelSymbols::State {
 };
 
 void KernelSymbols::State::Read() {
-  read_at = Clock::now();
+  read_at = checked_at = Clock::now();
+  loaded_modules = LoadedModules();
   entries.clear();
   names.assign(1, '\0');
   modules = {"[kernel]"};
@@ -185,8 +203,16 @@ std::optional<KernelSymbol> KernelSymbols::Find(uint64_t address) {
     }
   }
   auto symbol = state_->Lookup(address);
-  const bool permanent = symbol && symbol->module == "[kernel]";
-  if (permanent || Clock::now() - *state_->read_at < kRereadAfter) return symbol;
+  if (symbol && symbol->module == "[kernel]") return symbol;
+  // Nothing tells when a BPF program has been replaced, but the list of modules is short.
+  const bool is_bpf = symbol && symbol->module == "[bpf]";
+  const Clock::time_point now = Clock::now();
+  if (now - (is_bpf ? *state_->read_at : state_->checked_at) < kCheckAfter) return symbol;
+  state_->checked_at = now;
+  if (!is_bpf && now - *state_->read_at < kRereadAfter &&
+      LoadedModules() == state_->loaded_modules) {
+    return symbol;
+  }
   state_->Read();
   return state_->Lookup(address);
 }

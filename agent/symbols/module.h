@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "agent/symbols/elf_file.h"
@@ -18,6 +19,8 @@ struct Module {
   // Tells mount namespaces apart: what `open` found, or did not, is remembered under it.
   uint64_t root = 0;
   bool wants_dwarf = true;
+  // Lives while some process has the binary. Its debug files need not be let go before then.
+  std::weak_ptr<const void> in_use;
 };
 
 }  // namespace brazier

@@ -75,6 +75,7 @@ std::optional<DwarfFile> DwarfOf(const Module& module, const DebugFiles& files) 
   if (!module.wants_dwarf || !HasDwarf(elf)) return std::nullopt;
   DwarfFile file{elf, nullptr, files.separate ? files.separate->id : module.id,
                  files.separate ? files.separate->path : module.path};
+  file.in_use = module.in_use;
   if (files.supplement) {
     file.supplement = &files.supplement->elf;
     file.id = CombineIds(file.id, files.supplement->id);
@@ -210,7 +211,7 @@ void Symbolizer::RenameFromDownloads(Profile& profile, absl::Duration patience) 
 }
 
 void Symbolizer::Trim() {
-  state_->finder.CloseAll();
+  state_->finder.Trim();
   state_->dwarf.Trim();
 }
 

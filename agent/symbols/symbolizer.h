@@ -22,8 +22,8 @@ struct SymbolizerOptions {
   std::string helper_program = "/proc/self/exe";  // one that calls RunDwarfHelper
 };
 
-// For one thread. Loads a binary's names when first asked, and shares them by content. It holds
-// no descriptor of a container's file for more than two seconds after a call, given Trim.
+// For one thread. Loads a binary's names when first asked, and shares them by content. Trim lets
+// go of a container's files once their module is out of use, and a second has passed since a call.
 class Symbolizer {
  public:
   explicit Symbolizer(const SymbolizerOptions& options);
@@ -43,7 +43,7 @@ class Symbolizer {
   // address, from the debug files that have come.
   void RenameFromDownloads(Profile& profile, absl::Duration patience);
 
-  // Call about once a second, to let go of idle files and processes.
+  // Lets go of idle files and processes.
   void Trim();
 
  private:

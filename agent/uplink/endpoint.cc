@@ -3,9 +3,11 @@
 #include <grpcpp/client_context.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "base/file.h"
 #include "base/http/server.h"
@@ -13,6 +15,8 @@
 
 namespace brazier {
 namespace {
+
+constexpr unsigned long kTimerSlackNanoseconds = 3'000'000'000;
 
 absl::StatusOr<std::string> ReadIfNamed(const std::string& path) {
   return path.empty() ? std::string() : ReadFile(path);
@@ -50,12 +54,15 @@ absl::StatusOr<std::string> ReadToken(const std::string& path) {
 
 absl::StatusOr<Endpoint> Endpoint::Prepare(const std::string& address, const LinkSecurity& security,
                                            bool keep_alive) {
+  // gRPC's timer threads wake five times a second for nothing. They start here, and inherit this.
+  prctl(PR_SET_TIMERSLACK, kTimerSlackNanoseconds);
+  const absl::Cleanup restore = [] { prctl(PR_SET_TIMERSLACK, 0); };
   SetUpGrpc();
   ASSIGN_OR_RETURN(const HostPort target, HostPort::Parse(address));
   ASSIGN_OR_RETURN(const std::string token, ReadToken(security.token_file));
   ASSIGN_OR_RETURN(const auto credentials, Credentials(security));
   grpc::ChannelArguments arguments;
-  // A link that goes silent is noticed in 30 seconds. Other people's servers hang up on such pings.
+  // A link that goes silent is noticed in 36 seconds. Other people's servers hang up on such pings.
   if (keep_alive) {
     arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
     arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);

@@ -17,7 +17,7 @@ function ask() {
     for await (const chunk of response) body += chunk;
     if (JSON.parse(body).length > 0 && ++answers % 100 === 0) fs.writeSync(1, '\n');
     ask();
-  });
+  }).on('error', ask); // the server hangs up on a client that was long without a CPU
 }
 
 server.listen(0, '127.0.0.1', () => [1, 2, 3, 4].forEach(ask));

@@ -56,7 +56,7 @@ class CPythonProcess : public RuntimeProcess {
   }
 
   size_t bytes() const override {
-    return sizeof *this + RemoteMemory::kBytes + code_.bytes() + names_.bytes();
+    return sizeof *this + code_.bytes() + names_.bytes();
   }
 
  private:

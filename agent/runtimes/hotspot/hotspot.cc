@@ -128,7 +128,7 @@ class HotSpotProcess : public RuntimeProcess {
     return status.ok();
   }
 
-  size_t bytes() const override { return sizeof *this + RemoteMemory::kBytes + names_.bytes(); }
+  size_t bytes() const override { return sizeof *this + names_.bytes(); }
 
  private:
   absl::Status Survey() {

@@ -90,7 +90,7 @@ class V8Process : public RuntimeProcess {
   }
 
   size_t bytes() const override {
-    return sizeof *this + RemoteMemory::kBytes + names_.bytes() + functions_.bytes();
+    return sizeof *this + names_.bytes() + functions_.bytes();
   }
 
  private:
