@@ -18,7 +18,7 @@ Gauge history_bytes("brazier_agent_look_back_bytes",
 void History::Add(const Profile& window) {
   if (length_ == absl::ZeroDuration()) return;
   const absl::Time end = absl::FromUnixNanos(window.end_time);
-  std::string data = WriteData(window);
+  std::string data = WriteDataQuickly(window);
   data.shrink_to_fit();
   const std::lock_guard lock(mutex_);
   bytes_ += data.size();

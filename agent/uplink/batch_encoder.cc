@@ -54,6 +54,7 @@ class BatchEncoder::Builder {
   Builder(BatchEncoder& encoder, const Profile& profile)
       : encoder_(encoder),
         profile_(profile),
+        hashes_(profile.string_count()),
         frames_(profile.frame_count(), kUnset),
         stacks_(profile.stack_count(), kUnset),
         threads_(profile.thread_count(), kUnset) {}
@@ -88,6 +89,12 @@ class BatchEncoder::Builder {
     return {found->second, added};
   }
 
+  XXH128_hash_t HashOf(StringId id) {
+    std::optional<XXH128_hash_t>& hash = hashes_[Index(id)];
+    if (!hash) hash = XXH3_128bits(profile_.string(id).data(), profile_.string(id).size());
+    return *hash;
+  }
+
   uint32_t StringNumber(absl::string_view text) {
     const auto [found, added] = strings_.try_emplace(text, strings_.size());
     if (added) {
@@ -101,18 +108,20 @@ class BatchEncoder::Builder {
   }
 
   uint32_t FrameNumber(absl::string_view name, const Frame& frame) {
-    const absl::string_view file = profile_.string(frame.file);
-    const absl::string_view module = profile_.string(frame.module);
-    const absl::string_view build_id = profile_.string(frame.build_id);
     const auto kind = static_cast<uint32_t>(frame.kind);
-    key_ = std::string(Bytes({frame.line, frame.start_line, kind, frame.flags}));
-    for (const absl::string_view text : {name, file, module, build_id}) AppendField(key_, text);
-    const auto [number, added] = Intern(encoder_.frames_, key_);
+    const struct {
+      XXH128_hash_t texts[4];
+      uint32_t numbers[4];
+    } key = {{XXH3_128bits(name.data(), name.size()), HashOf(frame.file), HashOf(frame.module),
+              HashOf(frame.build_id)},
+             {frame.line, frame.start_line, kind, frame.flags}};
+    const auto [number, added] =
+        Intern(encoder_.frames_, {reinterpret_cast<const char*>(&key), sizeof key});
     if (!added) return number;
     content_.add_frame_name(StringNumber(name));
-    content_.add_frame_file(StringNumber(file));
-    content_.add_frame_module(StringNumber(module));
-    content_.add_frame_build_id(StringNumber(build_id));
+    content_.add_frame_file(StringNumber(profile_.string(frame.file)));
+    content_.add_frame_module(StringNumber(profile_.string(frame.module)));
+    content_.add_frame_build_id(StringNumber(profile_.string(frame.build_id)));
     content_.add_frame_line(frame.line);
     content_.add_frame_start_line(frame.start_line);
     content_.add_frame_kind(kind);
@@ -177,7 +186,8 @@ class BatchEncoder::Builder {
   const Profile& profile_;
   v1::Content content_;
   absl::flat_hash_map<absl::string_view, uint32_t> strings_;
-  std::vector<uint32_t> frames_, stacks_, threads_;  // by the profile's ids
+  std::vector<std::optional<XXH128_hash_t>> hashes_;  // these four by the profile's ids
+  std::vector<uint32_t> frames_, stacks_, threads_;
   std::string key_;
   std::vector<uint32_t> numbers_;
 };

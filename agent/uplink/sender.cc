@@ -29,20 +29,10 @@ Counter sent_bytes("brazier_agent_sent_bytes_total",
 Counter acknowledged("brazier_agent_acknowledged_samples_total",
                      "Samples that the collector stored.");
 
-absl::StatusOr<Profile> ParseRecord(const Spool::Record& record, v1::Batch& header) {
-  RETURN_IF_ERROR(record.bytes.status());
-  absl::string_view bytes = *record.bytes;
-  if (!absl::ConsumePrefix(&bytes, kRecordMagic) ||
-      !header.ParseFromArray(bytes.data(), bytes.size())) {
-    return absl::DataLossError("it is damaged, or from a later release");
-  }
-  return ReadData(header.content(), 64 << 20);
-}
-
 }  // namespace
 
 std::string SpoolRecord(v1::Batch header, const Profile& profile) {
-  header.set_content(WriteData(profile));
+  header.set_content(WriteDataQuickly(profile));
   return std::string(kRecordMagic) + header.SerializeAsString();
 }
 
@@ -63,8 +53,9 @@ Sender::~Sender() {
   thread_.join();
 }
 
-void Sender::Wake() {
+void Sender::Wake(Original newest) {
   const std::lock_guard lock(mutex_);
+  newest_ = std::move(newest);
   changed_.notify_all();
 }
 
@@ -184,10 +175,24 @@ void Sender::Talk(UplinkStream& stream) {
   }
 }
 
+absl::StatusOr<Profile> Sender::Parse(const Spool::Record& record, v1::Batch& header) {
+  RETURN_IF_ERROR(record.bytes.status());
+  absl::string_view bytes = *record.bytes;
+  if (!absl::ConsumePrefix(&bytes, kRecordMagic) ||
+      !header.ParseFromArray(bytes.data(), bytes.size())) {
+    return absl::DataLossError("it is damaged, or from a later release");
+  }
+  if (const std::lock_guard lock(mutex_);
+      newest_ && newest_->source == header.source() && newest_->sequence == header.sequence()) {
+    return std::exchange(newest_, std::nullopt).value().profile;
+  }
+  return ReadData(header.content(), 64 << 20);
+}
+
 bool Sender::Deliver(UplinkStream& stream, BatchEncoder& encoder, const Spool::Record& record) {
   v1::AgentMessage message;
   v1::Batch& batch = *message.mutable_batch();
-  if (const absl::StatusOr<Profile> profile = ParseRecord(record, batch); profile.ok()) {
+  if (const absl::StatusOr<Profile> profile = Parse(record, batch); profile.ok()) {
     encoder.Encode(*profile, batch);
   } else {
     LogWarning("dropping spooled batch %d: %s", record.number, profile.status().message());

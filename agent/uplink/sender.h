@@ -31,8 +31,15 @@ class Sender {
   Sender(const UplinkOptions& options, Spool& spool, Callbacks callbacks);
   ~Sender();
 
+  // What a record was made from. Having it saves decoding the record.
+  struct Original {
+    uint64_t source = 0;
+    uint64_t sequence = 0;
+    Profile profile;
+  };
+
   // Call when the spool has grown.
-  void Wake();
+  void Wake(Original newest);
 
   // From now on it redials with hardly a pause.
   void Hurry();
@@ -47,6 +54,7 @@ class Sender {
   absl::Status Converse();
   void Listen(UplinkStream& stream);
   void Talk(UplinkStream& stream);
+  absl::StatusOr<Profile> Parse(const Spool::Record& record, v1::Batch& header);
   bool Deliver(UplinkStream& stream, BatchEncoder& encoder, const Spool::Record& record);
 
   // Waits for the collector's Welcome or Ack.
@@ -67,6 +75,7 @@ class Sender {
   UplinkStream* stream_ = nullptr;
   std::optional<v1::CollectorMessage> reply_;
   std::map<std::string, v1::CaptureStatus> progress_;
+  std::optional<Original> newest_;
   UplinkState state_;
 
   std::string last_refusal_;

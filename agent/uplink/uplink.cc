@@ -180,7 +180,6 @@ class SpoolingUplink final : public Uplink {
       for (const auto& [reason, count] : losses) item.profile.drops[reason] += count;
       Store(std::move(item.profile), std::move(item.capture));
       SpoolChanged();
-      sender_->Wake();
       lock.lock();
       waiting_bytes_ -= item.bytes;
       waiting_.pop_front();
@@ -203,7 +202,7 @@ class SpoolingUplink final : public Uplink {
         (*capture->mutable_labels())[ValidUtf8(name)] = ValidUtf8(value);
       }
     }
-    const std::vector<Profile> pieces = SplitForBatches(std::move(profile));
+    std::vector<Profile> pieces = SplitForBatches(std::move(profile));
     for (const Profile& piece : pieces) {
       const Quality quality = QualityOf(piece);
       v1::Batch header;
@@ -224,6 +223,7 @@ class SpoolingUplink final : public Uplink {
       const std::lock_guard lock(mutex_);
       unreported_[kSpoolFull] += lost;
     }
+    sender_->Wake({source_, sequence_, std::move(pieces.back())});
   }
 
   void SpoolChanged() {

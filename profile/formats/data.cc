@@ -289,9 +289,7 @@ absl::Status GetBlock(absl::string_view body, const ReadOptions& options, Profil
   return absl::OkStatus();
 }
 
-}  // namespace
-
-std::string WriteData(const Profile& profile) {
+std::string Write(const Profile& profile, int level) {
   std::string out(kMagic);
   PutLittleEndian(out, kVersion, 4);
   uint64_t checksum = Checksum(out, 0);
@@ -320,11 +318,17 @@ std::string WriteData(const Profile& profile) {
     const TableSizes need = rest.empty() ? all : Needed(profile, samples, sent);
     PutTables(block, profile, std::exchange(sent, need), need);
     PutSamples(block, samples);
-    put_block(Zstd(body));
+    put_block(Zstd(body, level));
   }
   put_block("");
   return out;
 }
+
+}  // namespace
+
+std::string WriteData(const Profile& profile) { return Write(profile, 3); }
+
+std::string WriteDataQuickly(const Profile& profile) { return Write(profile, -1); }
 
 bool IsData(absl::string_view start) { return absl::StartsWith(start, kMagic); }
 

@@ -9,6 +9,9 @@ namespace brazier {
 
 std::string WriteData(const Profile& profile);
 
+// Compresses less, for what is soon thrown away.
+std::string WriteDataQuickly(const Profile& profile);
+
 // Checks every checksum and id. A file that is damaged or cut short is DataLoss, one of a later
 // version is Unimplemented, and one that needs more than `max_bytes` is ResourceExhausted.
 absl::StatusOr<Profile> ReadData(absl::string_view bytes, size_t max_bytes = size_t{1} << 30);

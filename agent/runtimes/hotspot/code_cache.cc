@@ -95,12 +95,18 @@ std::vector<NamedFrame> CodeCache::ReadScopes(uint64_t blob, uint32_t scope, uin
   return frames;
 }
 
-std::vector<NamedFrame> CodeCache::Methods(uint64_t blob, uint32_t id,
-                                           std::optional<uint32_t> offset) {
+std::optional<uint32_t> CodeCache::ScopeAt(uint64_t blob, uint32_t id, uint32_t offset) {
+  if (MethodOf(blob, id) == 0) return std::nullopt;
+  const uint32_t scope = FindScope(blob, blob + offset);
+  memory_.Forget();  // the JVM has run on meanwhile
+  return MethodOf(blob, id) != 0 ? std::optional(scope) : std::nullopt;
+}
+
+std::vector<NamedFrame> CodeCache::Methods(uint64_t blob, uint32_t id, uint32_t scope) {
   const uint64_t address = MethodOf(blob, id);
   if (address == 0) return {};
   std::vector<NamedFrame> frames;
-  if (const uint32_t scope = offset ? FindScope(blob, blob + *offset) : 0) {
+  if (scope != 0) {
     frames = ReadScopes(blob, scope, address);
   } else if (const std::optional<JavaMethod> method = JavaMethod::Read(memory_, jvm_, address)) {
     frames.push_back(method->At(memory_, jvm_, -1));
@@ -154,7 +160,7 @@ void CodeCache::ListBlob(uint64_t blob, const std::vector<Stub>& stubs,
   if (start < blob || start > end) return;
   if (Member(blob, vm_.stepper.header_size) == vm_.stepper.nmethod_size) {
     const std::vector<NamedFrame> frames =
-        Methods(blob, Member(blob, vm_.stepper.compile_id), std::nullopt);
+        Methods(blob, Member(blob, vm_.stepper.compile_id), 0);
     if (!frames.empty()) piece(end, frames.front().name);
     return;
   }

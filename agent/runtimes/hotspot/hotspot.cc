@@ -20,6 +20,7 @@ namespace {
 static_assert(sizeof(bz_hs_settings) <= sizeof(RuntimeLayout::settings));
 
 constexpr size_t kNameCacheBytes = 4 << 20;
+constexpr uint64_t kScopeKey = uint64_t{1} << 63;  // sets those keys apart from frames'
 constexpr char kStubList[] = "_ZN12StubCodeDesc5_listE";
 
 // A JVM starts within a second. One that has been loaded and not started is looked at less often.
@@ -50,6 +51,10 @@ RuntimeFacts FactsOf(const Jvm& jvm) {
        {"C1 Compiler", "C2 Compiler", "JVMCI"},
        {"CompileBroker::compiler_thread_loop"}}};
   return facts;
+}
+
+SharedNames Wrap(std::vector<NamedFrame> frames) {
+  return frames.empty() ? nullptr : std::make_shared<NamedFrames>(NamedFrames{std::move(frames)});
 }
 
 class HotSpotProcess : public RuntimeProcess {
@@ -118,9 +123,10 @@ class HotSpotProcess : public RuntimeProcess {
     const std::pair<uint64_t, uint64_t> key(frame.first, frame.second);
     if (const SharedNames* known = names_.Find(key)) return *known;
     memory_.Forget();
-    auto names = std::make_shared<NamedFrames>(NamedFrames{ReadNames(frame)});
-    if (names->frames.empty()) return unknown;
-    return names_.Insert(key, names, names->bytes());
+    if (frame.second == 0) return unknown;
+    const bool compiled = TagOf(frame) == BZ_HS_COMPILED || TagOf(frame) == BZ_HS_COMPILED_EDGE;
+    const SharedNames names = compiled ? NameCompiled(frame) : Wrap(ReadNames(frame));
+    return names != nullptr ? names_.Insert(key, names, names->bytes()) : unknown;
   }
 
   bool ListCode(const CodeVisitor& visit) override {
@@ -167,26 +173,32 @@ class HotSpotProcess : public RuntimeProcess {
     if (status.ok()) facts = FactsOf(jvm_);
   }
 
+  // An innermost frame is at a new address nearly every time, but seldom in a new scope.
+  SharedNames NameCompiled(const bz_frame& frame) {
+    CodeCache code(memory_, jvm_);
+    const uint64_t blob = AddressOf(frame);
+    const uint32_t id = frame.second >> 32;
+    const std::optional<uint32_t> scope =
+        TagOf(frame) == BZ_HS_COMPILED ? code.ScopeAt(blob, id, frame.second) : 0;
+    if (!scope) return nullptr;
+    const std::pair<uint64_t, uint64_t> key(kScopeKey | blob, uint64_t{id} << 32 | *scope);
+    if (const SharedNames* known = names_.Find(key)) return *known;
+    const SharedNames names = Wrap(code.Methods(blob, id, *scope));
+    return names != nullptr ? names_.Insert(key, names, names->bytes()) : nullptr;
+  }
+
+  // Of an interpreted frame or a stub.
   std::vector<NamedFrame> ReadNames(const bz_frame& frame) {
     const uint32_t id = frame.second >> 32;
     const uint32_t place = frame.second;
-    if (frame.second == 0) return {};
-    CodeCache code(memory_, jvm_);
-    switch (TagOf(frame)) {
-      case BZ_HS_INTERPRETED: {
-        const auto method = JavaMethod::Read(memory_, jvm_, AddressOf(frame));
-        if (!method || method->stamp() != id) return {};
-        return {method->At(memory_, jvm_, static_cast<uint32_t>(place - method->bytecode()))};
-      }
-      case BZ_HS_COMPILED:
-        return code.Methods(AddressOf(frame), id, place);
-      case BZ_HS_COMPILED_EDGE:
-        return code.Methods(AddressOf(frame), id, std::nullopt);
-      default:
-        std::string name = code.StubName(AddressOf(frame), id, place);
-        if (name.empty()) return {};
-        return {{.name = std::move(name), .kind = FrameKind::kJit, .flags = Frame::kCompiled}};
+    if (TagOf(frame) == BZ_HS_INTERPRETED) {
+      const auto method = JavaMethod::Read(memory_, jvm_, AddressOf(frame));
+      if (!method || method->stamp() != id) return {};
+      return {method->At(memory_, jvm_, static_cast<uint32_t>(place - method->bytecode()))};
     }
+    std::string name = CodeCache(memory_, jvm_).StubName(AddressOf(frame), id, place);
+    if (name.empty()) return {};
+    return {{.name = std::move(name), .kind = FrameKind::kJit, .flags = Frame::kCompiled}};
   }
 
   // The kernel takes a frame's identity with the sample, but the host takes it later, when another

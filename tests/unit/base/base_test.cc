@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/lru_cache.h"
+#include "base/share.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "tests/unit/support.h"
@@ -60,6 +61,24 @@ TEST(LruCache, EvictsTheLeastRecentlyUsed) {
   EXPECT_EQ(cache.Find(2), nullptr);
   EXPECT_EQ(*cache.Find(1), 10);
   EXPECT_LE(cache.bytes(), 2500u);
+}
+
+TEST(LruCache, KeepsTheNewestEvenIfAllOthersAreInUse) {
+  LruCache<int, int> cache(2500);
+  for (int key = 0; key < 10; ++key) {
+    EXPECT_EQ(cache.Insert(key, key, 1000), key);
+    EXPECT_EQ(*cache.Find(key), key);
+    EXPECT_LE(cache.bytes(), 2500u);
+  }
+}
+
+TEST(Share, GivesOneCopyWhileSomeoneHoldsIt) {
+  auto first = Share(std::string("same"));
+  EXPECT_EQ(Share(std::string("same")), first);
+  EXPECT_EQ(*Share(std::string("other")), "other");
+  const std::weak_ptr<const std::string> watcher = std::exchange(first, nullptr);
+  EXPECT_TRUE(watcher.expired());
+  EXPECT_EQ(*Share(std::string("same")), "same");
 }
 
 }  // namespace
