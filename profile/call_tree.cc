@@ -70,7 +70,13 @@ void CallTreeBuilder::AddAround(const Profile& profile, absl::string_view name,
 std::vector<CallTreeBuilder::Branch> CallTreeBuilder::Split(Branch& branch) {
   const uint32_t depth = branch.node.depth;
   const absl::Span<Path> paths(paths_.data() + branch.begin, branch.end - branch.begin);
-  for (Path& path : paths) path.next = depth < path.size ? steps_[path.begin + depth] : kEnds;
+  constexpr size_t kLookAhead = 12;  // each path's step is in a cache line of its own
+  for (size_t i = 0; i < paths.size(); ++i) {
+    if (i + kLookAhead < paths.size()) {
+      __builtin_prefetch(steps_.data() + paths[i + kLookAhead].begin + depth);
+    }
+    paths[i].next = depth < paths[i].size ? steps_[paths[i].begin + depth] : kEnds;
+  }
   if (!std::ranges::is_sorted(paths, {}, &Path::next)) std::ranges::sort(paths, {}, &Path::next);
 
   std::vector<Branch> children;

@@ -13,6 +13,7 @@ namespace {
 
 // Seeking costs about as much as stepping over this many rows.
 constexpr int kStepsPerSeek = 6;
+constexpr size_t kRecentFrames = 4096;  // few enough to stay in the processor's cache
 constexpr size_t kMaxCaptures = 10'000;
 
 // Spans of one level, side by side.
@@ -117,6 +118,7 @@ class SqliteReader final : public Reader {
     std::vector<StackId> ids;
     std::vector<FrameId> frames;
     absl::flat_hash_map<Key, FrameId> known;
+    std::vector<std::pair<Key, FrameId>> recent(kRecentFrames);  // no frame has the key 0
     Cursor stack_rows(db_, "SELECT id, data FROM stacks WHERE id>=? ORDER BY id");
     Cursor frame_rows(db_, "SELECT id, data FROM frames WHERE id>=? ORDER BY id");
     for (const Key key : keys) {
@@ -124,12 +126,15 @@ class SqliteReader final : public Reader {
       RETURN_IF_ERROR(db_.status());
       frames.clear();
       ForEachFrame(key == 0 ? "" : stack_rows.Record(key), [&](Key frame) {
+        auto& last = recent[frame % kRecentFrames];
+        if (last.first == frame && frame != 0) return frames.push_back(last.second);
         const auto [found, added] = known.try_emplace(frame);
         if (added) {
           const absl::StatusOr<FrameId> id = DecodeFrame(frame_rows.Record(frame), profile);
           db_.Fail(id.status());
           found->second = id.value_or(FrameId{});
         }
+        last = *found;
         frames.push_back(found->second);
       });
       ids.push_back(profile.AddStack(frames));

@@ -15,6 +15,9 @@ constexpr uint64_t kUnwanted = UINT64_MAX;
 // The table is larger than the cache, so slots are fetched this far ahead of their use.
 constexpr size_t kLookAhead = 16;
 
+// A program's stacks were mostly numbered together, so runs of this many keys stay side by side.
+constexpr uint64_t kRun = 16;
+
 }  // namespace
 
 uint64_t Totals::CellBits(uint32_t group, Millis time, Key thread) {
@@ -36,10 +39,14 @@ void Totals::Reserve(size_t more) {
   }
 }
 
+inline size_t Totals::Home(uint64_t key) const {
+  return (key / kRun * 0x9e3779b97f4a7c15 >> shift_) ^ key % kRun;
+}
+
 inline void Totals::Insert(const Slot& item) {
   size_t at = Home(item.key);
   while (slots_[at].key != item.key && slots_[at].amount.count != 0) {
-    at = (at + 1) & (slots_.size() - 1);
+    at = (at + kRun + 1) & (slots_.size() - 1);
   }
   used_ += slots_[at].amount.count == 0 ? 1 : 0;
   slots_[at].key = item.key;

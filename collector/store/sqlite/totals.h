@@ -32,7 +32,7 @@ class Totals {
   };
 
   uint64_t CellBits(uint32_t group, Millis time, Key thread);
-  size_t Home(uint64_t key) const { return key * 0x9e3779b97f4a7c15 >> shift_; }
+  size_t Home(uint64_t key) const;
   void Reserve(size_t more);
   void Insert(const Slot& item);
 
