@@ -59,12 +59,18 @@ function byFrame(tree: Tree, color: (frame: Frame) => string): Palette["fill"] {
 export function byKind(tree: Tree, theme: Theme): Palette {
   const present = new Set(tree.frames.filter(isCode).map(kindOf));
   const kinds = (Object.keys(TINTS) as (keyof typeof TINTS)[]).filter((kind) => present.has(kind));
+  // Neighbours of one kind differ a little, so that their edges show.
+  const shadesOf = ([hue, chroma]: Tint) =>
+    Array.from({ length: SHADES + 1 }, (_, shade) => {
+      const shift = shade / SHADES - 0.5;
+      return oklch(theme, [hue - shift * 18, chroma], shift * 0.05);
+    });
+  const shades: Partial<Record<keyof typeof TINTS, string[]>> = {};
   return {
     fill: byFrame(tree, (frame) => {
-      // Neighbours of one kind differ a little, so that their edges show.
-      const [hue, chroma] = TINTS[kindOf(frame)];
-      const shift = isCode(frame) ? Math.round(scatter(frame.name) * SHADES) / SHADES - 0.5 : 0;
-      return oklch(theme, [hue - shift * 18, chroma], shift * 0.05);
+      const kind = kindOf(frame);
+      const shade = isCode(frame) ? Math.round(scatter(frame.name) * SHADES) : SHADES / 2;
+      return (shades[kind] ??= shadesOf(TINTS[kind]))[shade];
     }),
     legend: kinds.map((kind) => ({
       name: kind === "inlined" ? "Inlined" : KIND_NAMES[kind],

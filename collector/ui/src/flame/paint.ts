@@ -59,7 +59,8 @@ export function paint(canvas: HTMLCanvasElement, width: number, height: number, 
     "match",
     "match-text",
   ].map(themeColor);
-  const snap = (x: number) => Math.round(x * devicePixelRatio) / devicePixelRatio;
+  const ratio = devicePixelRatio; // each reading is a call into the browser
+  const snap = (x: number) => Math.round(x * ratio) / ratio;
 
   // A canvas parses its colour each time that it is set, so boxes of one colour go together.
   const strong = new Map<string, number[]>();
@@ -74,9 +75,10 @@ export function paint(canvas: HTMLCanvasElement, width: number, height: number, 
       const faded = !hit && (matches !== null || depth < scene.rootDepth);
       const fill = node < 0 ? rest : hit ? match : palette.fill(node);
       const batches = faded ? faint : strong;
-      if (!batches.has(fill)) batches.set(fill, []);
-      const wide = snap(x + width) - snap(x) - (width > 3 ? 1 : 0);
-      batches.get(fill)?.push(snap(x), y, wide, high - 1);
+      let batch = batches.get(fill);
+      if (!batch) batches.set(fill, (batch = []));
+      const left = snap(x);
+      batch.push(left, y, snap(x + width) - left - (width > 3 ? 1 : 0), high - 1);
       if (node < 0 || high < ROW || width < NARROWEST_LABEL) continue;
       labels.push({ box, y, color: hit ? matchText : faded ? fadedText : text });
     }
