@@ -57,9 +57,9 @@ class Conveyor {
 
   SampleBatch batch_;
   size_t batch_bytes_ = 0;
-  bool hurried_ = false;     // something in the batch is
-  bool sent_ = false;        // since the last Tidy
-  int eager_tidyings_ = 0;   // still to do
+  bool hurried_ = false;    // something in the batch is
+  bool sent_ = false;       // since the last Tidy
+  int eager_tidyings_ = 0;  // still to do
   uint64_t next_tidying_ = 0;
 };
 

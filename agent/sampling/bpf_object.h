@@ -22,7 +22,7 @@ class BpfObject {
     std::map<std::string, uint32_t> map_sizes;  // for those that the build has
     absl::string_view constants;
     const BpfObject* shared = nullptr;  // has the maps of agent/bpf/maps.h
-    bool one_walk_a_cpu = false;  // its own per-CPU arrays then need one entry
+    bool one_walk_a_cpu = false;        // its own per-CPU arrays then need one entry
   };
 
   // Loads the full build if the kernel accepts it, and otherwise the baseline. The two share maps.

@@ -8,7 +8,7 @@
 namespace brazier {
 namespace {
 
-constexpr const char* kUsedSections[] = {"info",   "abbrev",   "str",  "line",       "line_str",
+constexpr const char* kUsedSections[] = {"info",   "abbrev",   "str",  "line",        "line_str",
                                          "ranges", "rnglists", "addr", "str_offsets", "aranges"};
 
 struct Part {

@@ -18,7 +18,7 @@ struct DwarfFile {
   const ElfFile* supplement;
   ContentId id;  // of both
   absl::string_view path;
-  ContentId elf_id = id;  // of `elf` alone
+  ContentId elf_id = id;             // of `elf` alone
   std::weak_ptr<const void> in_use;  // as Module's
 };
 

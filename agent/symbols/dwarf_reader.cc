@@ -38,7 +38,8 @@ class RangeIndex {
       Dwarf_Off unit;
       if (dwarf_getarangeinfo(dwarf_onearange(table, i), &start, &length, &unit) != 0) continue;
       listed.insert(unit);
-      if (start >= lowest && start < start + length) ranges_.push_back({start, start + length, unit});
+      if (start >= lowest && start < start + length)
+        ranges_.push_back({start, start + length, unit});
     }
     return listed;
   }

@@ -55,9 +55,7 @@ class CPythonProcess : public RuntimeProcess {
     return names_.Insert(place, names, names->bytes());
   }
 
-  size_t bytes() const override {
-    return sizeof *this + code_.bytes() + names_.bytes();
-  }
+  size_t bytes() const override { return sizeof *this + code_.bytes() + names_.bytes(); }
 
  private:
   using Key = std::pair<uint64_t, uint64_t>;

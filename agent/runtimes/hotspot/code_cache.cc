@@ -159,8 +159,7 @@ void CodeCache::ListBlob(uint64_t blob, const std::vector<Stub>& stubs,
   };
   if (start < blob || start > end) return;
   if (Member(blob, vm_.stepper.header_size) == vm_.stepper.nmethod_size) {
-    const std::vector<NamedFrame> frames =
-        Methods(blob, Member(blob, vm_.stepper.compile_id), 0);
+    const std::vector<NamedFrame> frames = Methods(blob, Member(blob, vm_.stepper.compile_id), 0);
     if (!frames.empty()) piece(end, frames.front().name);
     return;
   }

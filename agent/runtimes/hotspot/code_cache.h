@@ -18,8 +18,8 @@ class CodeCache {
   // The method that was compiled to `blob` with this id. 0 if the blob holds something else by now.
   uint64_t MethodOf(uint64_t blob, uint32_t id);
 
-  // What is inlined at `offset` into a compiled method; 0 for nothing known. Empty if the blob holds
-  // something else by now.
+  // What is inlined at `offset` into a compiled method; 0 for nothing known. Empty if the blob
+  // holds something else by now.
   std::optional<uint32_t> ScopeAt(uint64_t blob, uint32_t id, uint32_t offset);
 
   // That method, then those inlined in the scope. Empty if the blob holds something else by now.

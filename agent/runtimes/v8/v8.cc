@@ -89,9 +89,7 @@ class V8Process : public RuntimeProcess {
     return names_.Insert(key, names, names->bytes());
   }
 
-  size_t bytes() const override {
-    return sizeof *this + names_.bytes() + functions_.bytes();
-  }
+  size_t bytes() const override { return sizeof *this + names_.bytes() + functions_.bytes(); }
 
  private:
   using Key = std::pair<uint64_t, uint64_t>;

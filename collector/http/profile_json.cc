@@ -1,0 +1,153 @@
+#include "collector/http/profile_json.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "profile/levels.h"
+#include "profile/quality.h"
+
+namespace brazier {
+namespace {
+
+constexpr size_t kGroupsOfFunction = 10;
+constexpr size_t kLinesOfFunction = 100;
+
+const char* KindName(FrameKind kind) {
+  static constexpr const char* kNames[] = {"native", "kernel",     "jit",        "java",
+                                           "python", "javascript", "incomplete", "state"};
+  const auto index = static_cast<size_t>(kind);
+  return kNames[index < std::size(kNames) ? index : 0];
+}
+
+}  // namespace
+
+Json FrameJson(const Function& function) {
+  Json frame = {{"id", absl::StrFormat("%08x", function.Fingerprint())},
+                {"name", std::string(function.name)},
+                {"kind", function.label.empty() ? KindName(function.kind) : "group"}};
+  if (function.inlined) frame["inlined"] = true;
+  if (function.line != 0) frame["line"] = function.line;
+  for (const auto& [key, text] :
+       {std::pair("file", function.file), {"module", function.module}, {"label", function.label}}) {
+    if (!text.empty()) frame[key] = std::string(text);
+  }
+  return frame;
+}
+
+Json SummaryJson(const Profile& profile, const Query& query) {
+  const Quality quality = QualityOf(profile);
+  return {{"from", Seconds(query.series.range.from)},
+          {"until", Seconds(query.series.range.until)},
+          {"event", query.series.event},
+          {"unit", UnitOf(profile, query.series.event)},
+          {"level", IsLevel(query.series.event)},
+          {"total", quality.weight},
+          {"samples", quality.samples},
+          {"whole", quality.whole},
+          {"incomplete", quality.incomplete}};
+}
+
+Json RootJson() { return {{"id", "00000000"}, {"name", "all"}, {"kind", "root"}}; }
+
+Json TreeJson(const CallTree& tree, const FunctionTable& functions, const Json& root,
+              bool with_baseline) {
+  Json frames = Json::array({root});
+  std::vector<int64_t> listed(functions.size()), frame, depth, self[2], total[2];
+  for (const CallTree::Node& node : tree.nodes) {
+    if (node.depth > 0 && listed[node.function] == 0) {
+      listed[node.function] = frames.size();
+      frames.push_back(FrameJson(functions[node.function]));
+    }
+    frame.push_back(node.depth > 0 ? listed[node.function] : 0);
+    depth.push_back(node.depth);
+    for (const int side : {0, 1}) {
+      self[side].push_back(node.self[side]);
+      total[side].push_back(node.total[side]);
+    }
+  }
+  Json json = {{"frame", frame},
+               {"depth", depth},
+               {"self", self[0]},
+               {"total", total[0]},
+               {"pruned", tree.pruned}};
+  json["frames"] = std::move(frames);
+  if (with_baseline) json["base_self"] = self[1], json["base_total"] = total[1];
+  return json;
+}
+
+std::vector<Json> GroupsJson(Profile& profile, const std::vector<uint32_t>& function_of_frame,
+                             size_t function_count, const std::vector<uint32_t>& shown) {
+  std::vector<uint32_t> row_of_function(function_count, UINT32_MAX), row_of_frame;
+  for (uint32_t row = 0; row < shown.size(); ++row) row_of_function[shown[row]] = row;
+  for (const uint32_t function : function_of_frame)
+    row_of_frame.push_back(row_of_function[function]);
+  std::map<Labels, std::vector<Sample>> groups;
+  std::vector<std::vector<Sample>*> group_of_series(profile.series_count());
+  for (const Sample& sample : profile.samples) {
+    auto*& group = group_of_series[Index(sample.series)];
+    if (group == nullptr) group = &groups[profile.series(sample.series).labels];
+    group->push_back(sample);
+  }
+
+  // Heaviest first: total, self, labels.
+  std::vector<std::vector<std::tuple<int64_t, int64_t, const Labels*>>> best(shown.size());
+  for (const auto& [labels, samples] : groups) {
+    const std::vector<Cost> costs = CostsOf(profile, samples, row_of_frame, shown.size());
+    for (size_t row = 0; row < shown.size(); ++row) {
+      const std::tuple entry(costs[row].total.weight, costs[row].self.weight, &labels);
+      if (costs[row].total.weight == 0) continue;
+      best[row].insert(std::ranges::upper_bound(best[row], entry, std::greater()), entry);
+      if (best[row].size() > kGroupsOfFunction) best[row].pop_back();
+    }
+  }
+  std::vector<Json> rows(shown.size(), Json::array());
+  for (size_t row = 0; row < shown.size(); ++row) {
+    for (const auto& [total, self, labels] : best[row]) {
+      rows[row].push_back({{"labels", *labels}, {"self", self}, {"total", total}});
+    }
+  }
+  return rows;
+}
+
+Json LinesJson(const Profile& profile, absl::string_view function) {
+  std::map<std::pair<absl::string_view, uint32_t>, uint32_t> numbers;
+  std::vector<uint32_t> line_of_frame(profile.frame_count(), UINT32_MAX);
+  for (uint32_t id = 0; id < profile.frame_count(); ++id) {
+    const Frame& frame = profile.frame(FrameId{id});
+    if (frame.line == 0 || profile.string(frame.name) != function) continue;
+    line_of_frame[id] =
+        numbers.try_emplace({profile.string(frame.file), frame.line}, numbers.size()).first->second;
+  }
+  const std::vector<Cost> costs = CostsOf(profile, profile.samples, line_of_frame, numbers.size());
+  std::multimap<int64_t, Json, std::greater<>> heaviest;
+  for (const auto& [place, number] : numbers) {
+    const Cost& cost = costs[number];
+    heaviest.emplace(cost.total.weight, Json{{"file", std::string(place.first)},
+                                             {"line", place.second},
+                                             {"self", cost.self.weight},
+                                             {"total", cost.total.weight}});
+  }
+  Json lines = Json::array();
+  for (const auto& [total, line] : heaviest) {
+    if (total > 0 && lines.size() < kLinesOfFunction) lines.push_back(line);
+  }
+  return lines;
+}
+
+double RateOf(const std::string& event, const std::string& unit, Millis length) {
+  if (IsLevel(event)) return 1;
+  return (unit == "nanoseconds" ? 1e-9 : 1) / Seconds(length);
+}
+
+Json CostJson(const Cost& cost, const Json& summary, TimeRange range) {
+  const double whole = std::max(summary["total"].get<double>(), 1.0);
+  const double rate = RateOf(summary["event"], summary["unit"], range.until - range.from);
+  return {{"self", cost.self.weight},
+          {"total", cost.total.weight},
+          {"self_share", cost.self.weight / whole},
+          {"total_share", cost.total.weight / whole},
+          {"self_rate", cost.self.weight * rate},
+          {"total_rate", cost.total.weight * rate}};
+}
+
+}  // namespace brazier

@@ -1,0 +1,31 @@
+// How the API spells trees, functions and their costs. openapi.yaml has the schemas.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "collector/http/json.h"
+#include "collector/query/query.h"
+#include "profile/call_tree.h"
+
+namespace brazier {
+
+Json FrameJson(const Function& function);
+Json RootJson();
+Json SummaryJson(const Profile& profile, const Query& query);
+Json TreeJson(const CallTree& tree, const FunctionTable& functions, const Json& root,
+              bool with_baseline = false);
+
+// For each of `shown`, the groups of series that spend the most in it.
+std::vector<Json> GroupsJson(Profile& profile, const std::vector<uint32_t>& function_of_frame,
+                             size_t function_count, const std::vector<uint32_t>& shown);
+
+// The function's heaviest lines.
+Json LinesJson(const Profile& profile, absl::string_view function);
+
+Json CostJson(const Cost& cost, const Json& summary, TimeRange range);
+
+// What turns a weight into cores, or into weight a second. A level stays as it is.
+double RateOf(const std::string& event, const std::string& unit, Millis length);
+
+}  // namespace brazier
