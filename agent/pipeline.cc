@@ -39,9 +39,11 @@ constexpr uint64_t kInFlightNanoseconds = 1'000'000;
 
 // The rest of the limit is for the program itself, kernel names and the recordings.
 struct Budget {
-  explicit Budget(uint64_t limit) {
+  explicit Budget(const PipelineOptions& options) {
     constexpr uint64_t kStep = 4 << 20;  // less than this comes out of the rest too
-    limit -= std::min(limit / 2, BpfBytesForCpus() / kStep * kStep);
+    const uint64_t for_cpus = options.sampler != SamplerChoice::kPerf ? BpfBytesForCpus() : 0;
+    const uint64_t limit =
+        options.memory_limit - std::min(options.memory_limit / 2, for_cpus / kStep * kStep);
     source = limit / 4;
     conveyor = {.walker = limit / 4, .namer = limit / 4, .queue = limit / 16};
   }
@@ -91,7 +93,7 @@ class RunningPipeline : public Pipeline {
  public:
   RunningPipeline(std::unique_ptr<SampleSource> source, const PipelineOptions& options)
       : source_(std::move(source)),
-        conveyor_(source_->tables(), Budget(options.memory_limit).conveyor, options.debug_dirs),
+        conveyor_(source_->tables(), Budget(options).conveyor, options.debug_dirs),
         tracker_(*source_, {[this](SampleInFlight sample) { Admit(std::move(sample)); },
                             [this](uint64_t serial) { conveyor_.Forget(serial); }}),
         thread_([this] { Track(); }) {}
@@ -314,7 +316,7 @@ absl::StatusOr<std::unique_ptr<Pipeline>> Pipeline::Start(const PipelineOptions&
   // Memory is allocated on one stage and freed on another, and an arena for each would keep it.
   mallopt(M_ARENA_MAX, 1);
   ASSIGN_OR_RETURN(std::unique_ptr<SampleSource> source,
-                   OpenSource(options.sampler, Budget(options.memory_limit).source));
+                   OpenSource(options.sampler, Budget(options).source));
   return std::make_unique<RunningPipeline>(std::move(source), options);
 }
 

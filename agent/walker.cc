@@ -54,11 +54,10 @@ bool Walker::EvictSomething() {
 }
 
 void Walker::Trim(uint64_t now) {
+  absl::erase_if(processes_,
+                 [&](const auto& entry) { return entry.second->last_used() + kIdleProcess < now; });
   size_t runtime_bytes = 0;
-  absl::erase_if(processes_, [&](const auto& entry) {
-    runtime_bytes += entry.second->runtime_bytes();
-    return entry.second->last_used() + kIdleProcess < now;
-  });
+  for (const auto& [serial, process] : processes_) runtime_bytes += process->runtime_bytes();
   while (runtime_bytes > runtime_budget_ && !processes_.empty()) {
     const auto largest = std::ranges::max_element(
         processes_, {}, [](const auto& entry) { return entry.second->runtime_bytes(); });

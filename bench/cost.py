@@ -4,6 +4,8 @@ In each round the profilers take turns with the floor, which is the same timer w
 program. Kernel time is the mean time in the timer's handler beyond the floor's. Slowdown is the
 loss of work for each CPU second, against the floor. py-spy joins in when Python runs alone, and
 async-profiler when javac does.
+
+An agent runs all day, so it is first shown a quarter of an hour's samples, by a capture at 999 Hz.
 """
 
 import argparse
@@ -50,8 +52,10 @@ def inside_jvm(jvm: Workload, period: int) -> Iterator[None]:
         raise SystemExit("async-profiler saw no Java")
 
 
-def start(name: str, rate: int, node: Node, workloads: list[Workload], stack: ExitStack) -> int:
+def start(name: str, options: argparse.Namespace, node: Node, workloads: list[Workload],
+          stack: ExitStack) -> int:
     """Gives the profiler's PID, or 0 if it has no process."""
+    rate: int = options.rate
     folder = node.new_folder()
     pids = ",".join(pid for each in workloads for pid in each.pids())
     words: list[object]
@@ -63,6 +67,8 @@ def start(name: str, rate: int, node: Node, workloads: list[Workload], stack: Ex
     if name == AGENT:
         agent, _ = stack.enter_context(
             agent_and_collector(folder, "--cgroup", node.path, "-F", rate))
+        if not options.cold:
+            agent.record("--cgroup", node.path, "-F", 999, "-d", "17s")
         return int(agent.process.pid)
     if name in PERF:
         words = ["perf", "record", "-N", "-e", "cpu-clock", "-F", rate, "--call-graph", PERF[name],
@@ -81,13 +87,13 @@ def start(name: str, rate: int, node: Node, workloads: list[Workload], stack: Ex
 def take_turn(name: str, options: argparse.Namespace, node: Node,
               workloads: dict[str, Workload]) -> Turn:
     with ExitStack() as stack:
-        pid = start(name, options.rate, node, list(workloads.values()), stack)
+        pid = start(name, options, node, list(workloads.values()), stack)
         # Only the container's first process is sure to be there still; the rest are inherited.
         times = {key: stack.enter_context(handler_times(
                     each.pids()[:1] if key == "build" else each.pids(),
                     node.folder / f"{key}.data", name == "async-profiler"))
                  for key, each in workloads.items()}
-        time.sleep(options.warm_up if name == AGENT else 3)
+        time.sleep(5 if name == AGENT else 3)
         before = {key: each.progress() for key, each in workloads.items()}
         own, sampled = cpu_seconds(pid), node.cpu_seconds()
         time.sleep(options.seconds)
@@ -129,8 +135,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=[*SERVICES, "build"], default=SERVICES)
     parser.add_argument("--rate", type=int, default=19)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--warm-up", type=int, default=40, help="the agent's, in seconds")
+    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--cold", action="store_true", help="measure the agent from its 5th second")
     parser.add_argument("--seconds", type=int, default=20, help="best a multiple of the window")
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
@@ -141,6 +147,7 @@ def main() -> None:
     turns: dict[str, list[Turn]] = {name: [] for name in names}
     with new_node() as node:
         workloads = {name: Workload(node, command(name)) for name in options.workloads}
+        time.sleep(45 if "javac" in workloads else 0)  # for its JIT
         for workload in workloads.values():
             while workload.progress()[0] < 100:
                 time.sleep(1)

@@ -33,8 +33,10 @@ class Reading(NamedTuple):
 
 
 def launch(guest: Any, name: str, words: str) -> None:
+    """The services yield to the rest, since a profiler that waits for the one CPU falls behind."""
     cgroup = f"/sys/fs/cgroup/{name}"
-    guest.shell(f"mkdir {cgroup}; (echo 0 >{cgroup}/cgroup.procs; exec {words}) >{name}.log 2>&1 &")
+    guest.shell(f"mkdir {cgroup} && echo {1 if name in SERVICES else 100} >{cgroup}/cpu.weight")
+    guest.shell(f"(echo 0 >{cgroup}/cgroup.procs; exec {words}) >{name}.log 2>&1 &")
 
 
 def start_collector(guest: Any, name: str) -> str:
@@ -101,7 +103,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--otel", metavar="PROGRAM", default=os.environ.get("OTEL_PROFILER"))
     parser.add_argument("--rate", type=int, default=19)
-    parser.add_argument("--seconds", type=int, default=120, help="measured after twice as many")
+    parser.add_argument("--seconds", type=int, default=60, help="measured after twice as many")
     options = parser.parse_args()
     if not options.otel:
         print("Left out, for want of the OpenTelemetry profiler.")

@@ -1,6 +1,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 
 #include "absl/strings/str_format.h"
@@ -84,6 +85,7 @@ absl::Status Deliver(const Profile& profile, const Outputs& outputs) {
 absl::StatusOr<int> Record(const RecordRequest& request, const Outputs& outputs) {
   const CaptureFlags& wanted = request.capture;
   if (request.last != absl::ZeroDuration()) {
+    signal(SIGPIPE, SIG_IGN);
     ASSIGN_OR_RETURN(const Profile profile, wanted.LookBack(request.last));
     RETURN_IF_ERROR(Deliver(profile, outputs));
     return kExitDone;
@@ -94,6 +96,8 @@ absl::StatusOr<int> Record(const RecordRequest& request, const Outputs& outputs)
     ASSIGN_OR_RETURN(Child forked, Child::Fork(request.command, outputs.uses_stdout()));
     child.emplace(std::move(forked));
   }
+  // After the fork, which would pass it on. A closed standard error must not cost the capture.
+  signal(SIGPIPE, SIG_IGN);
   const bool of_child = wanted.spec.target.empty();
   ASSIGN_OR_RETURN(const std::unique_ptr<Capture> capture,
                    of_child

@@ -43,7 +43,7 @@ For a container, pod or cgroup:
   *-pressure        The share of time for which some task waited for CPU, memory or I/O
 
   brazier stat --container cart -d 10s
-  brazier stat -r 5 -e '{cycles,instructions}' gzip -k data)";
+  brazier stat -r 5 -e '{cycles,instructions}' gzip -kf data)";
 
 struct StatRequest {
   Target target;

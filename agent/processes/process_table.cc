@@ -34,7 +34,8 @@ ProcessTable::Process* ProcessTable::Find(int pid) {
 void ProcessTable::Remove(int pid) {
   const Process* process = Find(pid);
   if (process == nullptr) return;
-  if (process->watched) hooks_.forget(process->draft.serial);
+  // A child that was never sampled may still be the last to hold its container's files.
+  if (process->watched || process->draft.view != nullptr) hooks_.forget(process->draft.serial);
   if (process->draft.view != nullptr) process->draft.view->RemoveTask(process->draft.task);
   processes_.erase(pid);
   exiting_.erase(pid);

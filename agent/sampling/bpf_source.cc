@@ -88,7 +88,7 @@ class BpfSource : public SampleSource {
     }
     if (!await(3, milliseconds)) return false;
     if (fds[0].revents != 0 || fds[1].revents != 0) return true;
-    if (!hurried) return await(2, static_cast<int>(ring_bytes_ / kProcessBytesInMillisecond));
+    if (!hurried) return await(2, static_cast<int>(ring_bytes_ / 4 / kProcessBytesInMillisecond));
     return woke_for_processes_ = true;
   }
 

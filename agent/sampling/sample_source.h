@@ -58,7 +58,7 @@ class SampleSource {
   virtual absl::StatusOr<std::unique_ptr<Sampling>> Start(const SamplingOptions& options) = 0;
 
   // Returns when something should be drained soon, `wake` is readable, or the time is up. Unless
-  // `hurried`, changes to processes may gather for a tenth of a second. True if the cause is fresh.
+  // `hurried`, changes to processes may gather for some 25 ms. True if the cause is fresh.
   virtual bool Wait(int wake, absl::Duration timeout, bool hurried) = 0;
 
   // Appends what has happened, in no order. Whatever caused a sample is drained no later than it.

@@ -57,17 +57,39 @@ bool DebugFileFinder::IsRecent(const Moment& search) const {
 }
 
 void DebugFileFinder::Trim() {
-  std::erase_if(open_, [&](const auto& entry) {
-    return entry.second.in_use.expired() || !IsRecent(entry.second.searched);
-  });
+  std::erase_if(open_, [](const auto& entry) { return entry.second.in_use.expired(); });
 }
 
 const DebugFiles& DebugFileFinder::Find(const Module& module) {
   static const DebugFiles none;
   const Key key(module.id, module.root);
-  if (const auto known = open_.find(key); known != open_.end()) return known->second.files;
-  if (const Moment* miss = misses_.Find(key); miss != nullptr && IsRecent(*miss)) return none;
   const Moment now{Clock::now(), debuginfod_.downloads()};
+  const auto intact = [](const std::optional<DebugFile>& file) {
+    return !file || file->elf.StillIs(file->id);
+  };
+  if (const auto known = open_.find(key); known != open_.end()) {
+    auto& [files, searched, in_use] = known->second;
+    if (intact(files.separate) && intact(files.supplement)) {
+      in_use = module.in_use;
+      if (IsRecent(searched)) return files;
+      searched = now;
+      // A container that has just gone can no longer be searched, and its files still serve.
+      if (DebugFiles found = SearchBoth(module); !found.empty()) files = std::move(found);
+      return files;
+    }
+    open_.erase(known);
+  }
+  if (const Moment* miss = misses_.Find(key); miss != nullptr && IsRecent(*miss)) return none;
+  DebugFiles files = SearchBoth(module);
+  if (files.empty()) {
+    misses_.Insert(key, now, 0);
+    return none;
+  }
+  if (open_.size() == kMaxOpen) CloseAll();
+  return (open_[key] = {std::move(files), now, module.in_use}).files;
+}
+
+DebugFiles DebugFileFinder::SearchBoth(const Module& module) {
   DebugFiles files;
   if (!HasDwarf(module.elf)) {
     // A name, padding, and a checksum.
@@ -86,12 +108,7 @@ const DebugFiles& DebugFileFinder::Find(const Module& module) {
         Search(module, {absl::BytesToHexString(link.substr(path.size() + 1, 64)), std::string(path),
                         files.separate ? files.separate->path : std::string(module.path)});
   }
-  if (!files.separate && !files.supplement) {
-    misses_.Insert(key, now, 0);
-    return none;
-  }
-  if (open_.size() == kMaxOpen) CloseAll();
-  return (open_[key] = {std::move(files), now, module.in_use}).files;
+  return files;
 }
 
 std::optional<DebugFile> DebugFileFinder::Search(const Module& module, const Wanted& wanted) {

@@ -26,6 +26,8 @@ struct DebugFile {
 struct DebugFiles {
   std::optional<DebugFile> separate;    // unless the module has DWARF of its own
   std::optional<DebugFile> supplement;  // the entries that dwz moved out of either
+
+  bool empty() const { return !separate && !supplement; }
 };
 
 // For one thread.
@@ -38,7 +40,7 @@ class DebugFileFinder {
 
   void CloseAll() { open_.clear(); }
 
-  // Closes the files of modules that are no longer in use, and those that are due a new search.
+  // Closes the files of modules that are no longer in use.
   void Trim();
 
  private:
@@ -61,6 +63,7 @@ class DebugFileFinder {
   };
 
   bool IsRecent(const Moment& search) const;
+  DebugFiles SearchBoth(const Module& module);
   std::optional<DebugFile> Search(const Module& module, const Wanted& wanted);
   std::optional<DebugFile> Check(absl::StatusOr<UniqueFd> fd, const std::string& path,
                                  const Wanted& wanted);

@@ -179,6 +179,16 @@ def test_a_forged_debug_file_names_only_its_own_container(symbolizer, tmp_path, 
     assert names.names(program, address) == INLINED
 
 
+def test_a_debug_file_that_is_overwritten_is_not_believed(symbolizer, tmp_path, inlining):
+    program, address = inlining
+    split_debug(program, tmp_path / "x", tmp_path / "x.debug", link=True)
+    names = symbolizer()
+    assert names.names("/x", address, root=tmp_path) == INLINED
+    other = (tmp_path / "x.debug").read_bytes().replace(b"outer\0", b"wrong\0")
+    (tmp_path / "x.debug").write_bytes(other.replace(bytes.fromhex(build_id(program)), bytes(20)))
+    assert names.names("/x", address, root=tmp_path) == []
+
+
 def test_a_dwz_supplement_is_read_in_the_container_alone(symbolizer, tmp_path, inlining):
     program, address = inlining
     root, shared = tmp_path / "root", tmp_path / "shared.debug"

@@ -121,6 +121,16 @@ def test_default_outputs_and_summary(tmp_path):
     assert run.stdout == ""
 
 
+def test_a_closed_standard_error_costs_no_output(tmp_path):
+    need_root()
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = [BRAZIER, "record", "-o", "out.folded", "--", "timeout", "0.5", compile_c("split.c")]
+    run = subprocess.run(words, stderr=writer, cwd=tmp_path)
+    os.close(writer)
+    assert run.returncode == 124 and "serve" in (tmp_path / "out.folded").read_text()
+
+
 def test_a_commands_status_is_passed_on(tmp_path):
     need_root()
     brazier("record", "-o", tmp_path / "a.folded", "--", "sh", "-c", "exit 7", status=7)
