@@ -39,6 +39,9 @@ void PrepareProcess() {
   signal(SIGXFSZ, SIG_IGN);
   // A thread for each agent would otherwise spread the heap over dozens of arenas.
   mallopt(M_ARENA_MAX, 4);
+  // By default each would keep up to 64 MiB at its top after a large query.
+  mallopt(M_TRIM_THRESHOLD, 2 << 20);
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
   // Each agent holds a socket, and the usual soft limit is 1,024.
   if (rlimit files; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
@@ -83,7 +86,7 @@ int RunCollector(const Arguments& arguments) {
   if (!collector.ok()) return Finish(collector.status());
   LogInfo("agents connect to %s; the web UI is at %s", (*collector)->grpc_address(),
           (*collector)->url());
-  while (!stop.Wait(absl::Hours(1))) continue;
+  while (!stop.Wait(absl::Seconds(2))) malloc_trim(0);  // what queries have left amid the heap
   LogInfo("stopping");
   return kExitDone;
 }

@@ -93,7 +93,7 @@ int Gate(const Profile& before, const Profile& after, double points, bool json) 
 int RunDiff(const Arguments& arguments) {
   Flags flags("diff",
               "Prints each stack with its count before and after, or with -o FILE.svg draws the "
-              "change. Reads any profile.");
+              "change. Reads any profile, and writes only those two formats.");
   std::vector<std::string> sides;
   DiffOptions options;
   bool normalize = false, json = false;

@@ -11,7 +11,7 @@ import pytest
 from footprint import MEBIBYTE, memory
 from rigs.agent import nowhere
 from rigs.needs import need_tool
-from rigs.program import wait_for
+from rigs.program import check_memory, wait_for
 from rigs.stacks import Recorder, record
 from rigs.workloads import compile_c
 
@@ -39,7 +39,8 @@ def test_clang(spawn, tmp_path, sampler, limit):
             peak = max(peak, memory(run.process.pid).own if run.process.poll() is None else 0)
             time.sleep(0.05)
     print(f"peak {peak / MEBIBYTE:.0f} MB; {run.stacks.whole():.2%} whole")
-    assert 4 * MEBIBYTE < peak < limit * MEBIBYTE
+    assert peak > 4 * MEBIBYTE
+    check_memory(peak, limit * MEBIBYTE)
     assert run.stacks.share(lambda s: any(f.startswith(("llvm::", "clang::")) for f in s)) > 0.9
     # perf's copies are too short for some of clang's stacks.
     if sampler == "bpf":
@@ -87,4 +88,4 @@ def test_500_containers_leave_nothing_behind(containers, start_agent):
     assert after.maps == before.maps
     # Rare samples go on reaching new regions of runc, but nothing is kept for each container.
     assert agent.metric("brazier_agent_kernel_table_bytes") < tables + MEBIBYTE
-    assert after.anonymous < before.anonymous + 3 * MEBIBYTE
+    check_memory(after.anonymous - before.anonymous, 3 * MEBIBYTE)

@@ -18,6 +18,8 @@ from rigs.needs import ROOT
 from rigs.stacks import Stacks, need_sampler
 from rigs.workloads import compile_c
 
+pytestmark = pytest.mark.static
+
 IMAGE = "localhost/brazier:0.1.0"
 VALUES = {
     "agent": {"frequency": 99, "podLabels": ["example.com/team"],

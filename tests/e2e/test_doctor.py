@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import pytest
 from rigs.needs import need_tool
 from rigs.program import BRAZIER, brazier
 from rigs.stacks import need_sampler
@@ -31,6 +32,7 @@ def test_each_finding_has_its_cure():
     assert all((check["status"] == "ok") == (check["cure"] == "") for check in found.values())
 
 
+@pytest.mark.static
 def test_a_seccomp_profile_that_forbids_sampling_is_named(containers):
     def forbid(spec):
         spec["linux"]["seccomp"] = {

@@ -13,7 +13,7 @@ from rigs.program import wait_for
 from rigs.stacks import Recorder, both_samplers
 from rigs.workloads import compile_c, let_run
 
-pytestmark = pytest.mark.usefixtures("own_network")
+pytestmark = [pytest.mark.usefixtures("own_network"), pytest.mark.static]
 
 # The rigs put the built program's path after a prefix, so this one drops it.
 ENTER = """

@@ -5,7 +5,7 @@ import re
 
 import pytest
 from rigs.java import EVERYTHING, RELEASES, TESTED, jni_library, start_java
-from rigs.program import brazier, wait_for
+from rigs.program import brazier, check_memory, wait_for
 from rigs.runtimes import (FAST, check_lines, check_share, doctor, forked_child, only, plain,
                            resident_bytes, sample)
 from rigs.stacks import Recorder, both_samplers, has_chain, record_for
@@ -173,7 +173,7 @@ def test_churn_gives_no_wrong_name(containers, release, sampler):
     wrong = [";".join(stack) for stack in stacks.counts if wrong_name(stack)]
     assert not wrong, "\n".join(wrong)
     # The recording itself grows, and so do the tables of libjvm.so as more of it is seen.
-    assert growth < 32 << 20
+    check_memory(growth, 32 << 20)
 
 
 @both_samplers

@@ -11,7 +11,7 @@ import pytest
 from rigs.binaries import (build_id, build_id_path, compile_c, compile_go, functions, line_of,
                            sections, split_debug, tool, with_mini_debug_info)
 from rigs.needs import need
-from rigs.program import BRAZIER, wait_for
+from rigs.program import BRAZIER, check_memory, wait_for
 
 INLINED = ["outer", "middle", "inner"]
 
@@ -318,7 +318,7 @@ def test_a_section_that_inflates_without_end_is_refused(symbolizer, tmp_path, in
     assert names.names(tmp_path / "dwarf", address) == ["outer"]
     assert names.names(tmp_path / "mini", address) == []
     assert names.refused() == {"dwarf": 1, "minidebuginfo": 1}
-    assert names.peak_memory() < 48 << 20
+    check_memory(names.peak_memory(), 48 << 20)
 
 
 @pytest.mark.parametrize("language", ["c", "go"])
@@ -343,5 +343,5 @@ def test_damage_costs_only_that_files_names(symbolizer, tmp_path, inlining, lang
         names.chains(tmp_path / "damaged", [text + chance.randrange(text_size) for _ in range(50)])
         names.trim()
     assert names.refused()
-    assert names.peak_memory() < 64 << 20
+    check_memory(names.peak_memory(), 64 << 20)
     assert names.names(*inlining) == INLINED

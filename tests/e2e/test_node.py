@@ -4,7 +4,7 @@ import re
 
 import pytest
 from rigs.agent import nowhere
-from rigs.program import wait_for
+from rigs.program import check_memory, wait_for
 from rigs.runtimes import (FAST, check_lines, check_share, doctor, forked_child, only, plain,
                            resident_bytes, sample)
 from rigs.scripts import EVERYTHING, NODES, each, start_node, wrong_name
@@ -104,7 +104,7 @@ def test_churn_gives_no_wrong_name(containers, version, sampler):
         let_run(container.pid, 1)
         before = resident_bytes(recorder.process.pid)
         let_run(container.pid, 10 if EVERYTHING else 2)
-        assert resident_bytes(recorder.process.pid) - before < 48 << 20
+        check_memory(resident_bytes(recorder.process.pid) - before, 48 << 20)
     stacks = recorder.stacks
     check_share(stacks, lambda stack: not wrong_name(stack), 1)
     names = {name for stack in stacks.counts for name in functions(stack) if name[0] == "f"}

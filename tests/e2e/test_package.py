@@ -13,6 +13,8 @@ from rigs.dist import output
 from rigs.needs import ROOT, need_tool
 from rigs.program import BUILD, brazier
 
+pytestmark = pytest.mark.static
+
 NOTICES = "share/doc/brazier/THIRD-PARTY-NOTICES"
 
 

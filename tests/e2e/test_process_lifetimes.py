@@ -160,12 +160,14 @@ def record_inside(containers, sampler="auto", **options):
     ("perf", {"capabilities": ["PERFMON"]}),
     ("perf", {"capabilities": ["PERFMON"], "edit": deny("openat2", 38)}),
 ], ids=["bpf", "perf", "without_openat2"])
+@pytest.mark.static
 def test_inside_a_container(containers, sampler, options):
     stacks = record_inside(containers, sampler, **options)
     assert stacks.having("main", "serve") >= 0.97, stacks
     assert stacks.whole() >= 0.99, stacks
 
 
+@pytest.mark.static
 def test_inside_a_container_that_forbids_perf_events(containers):
     stacks = record_inside(containers, edit=deny("perf_event_open", 1))
     assert "docker run --cap-add PERFMON" in stacks.log

@@ -11,6 +11,11 @@ BUILD = Path(os.environ.get("BRAZIER_BUILD", ROOT / "build"))
 BRAZIER = BUILD / "brazier"
 
 
+def check_memory(used, limit):
+    """A sanitizer's own memory dwarfs the program's."""
+    assert used < limit or os.environ.get("BRAZIER_SANITIZED")
+
+
 def brazier(*arguments, status=0, text=True, timeout=120, **options):
     """Runs to the end and checks the exit status."""
     command = [str(word) for word in (BRAZIER, *arguments)]
