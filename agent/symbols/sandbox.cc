@@ -23,7 +23,7 @@ constexpr uint32_t kArchitecture = AUDIT_ARCH_AARCH64;
 constexpr uint32_t kArchitecture = AUDIT_ARCH_RISCV64;
 #endif
 
-// The sanitizer reserves terabytes of address space.
+// A sanitizer reserves terabytes of address space, and UBSan tests an address by writing to a pipe.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 constexpr bool kSanitized = true;
 #else
@@ -41,7 +41,9 @@ absl::Status FilterSystemCalls() {
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, kArchitecture, 1, 0),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL),
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
-  for (const uint32_t call : kAllowedCalls) {
+  std::vector<uint32_t> calls(std::begin(kAllowedCalls), std::end(kAllowedCalls));
+  if (kSanitized) calls.push_back(SYS_pipe2);
+  for (const uint32_t call : calls) {
     filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1));
     filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
   }
@@ -59,8 +61,9 @@ absl::Status FilterSystemCalls() {
 absl::Status EnterSandbox(uint64_t max_memory) {
   const rlimit none{0, 0};
   const rlimit memory{max_memory, max_memory};
-  if (setrlimit(RLIMIT_CORE, &none) != 0 || setrlimit(RLIMIT_NOFILE, &none) != 0 ||
-      (!kSanitized && setrlimit(RLIMIT_DATA, &memory) != 0)) {
+  if (setrlimit(RLIMIT_CORE, &none) != 0 ||
+      (!kSanitized &&
+       (setrlimit(RLIMIT_NOFILE, &none) != 0 || setrlimit(RLIMIT_DATA, &memory) != 0))) {
     return ErrnoError("cannot set limits");
   }
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};

@@ -9,11 +9,12 @@ from rigs.needs import ROOT
 
 BUILD = Path(os.environ.get("BRAZIER_BUILD", ROOT / "build"))
 BRAZIER = BUILD / "brazier"
+SANITIZED = "BRAZIER_SANITIZED" in os.environ
 
 
 def check_memory(used, limit):
     """A sanitizer's own memory dwarfs the program's."""
-    assert used < limit or os.environ.get("BRAZIER_SANITIZED")
+    assert used < limit or SANITIZED
 
 
 def brazier(*arguments, status=0, text=True, timeout=120, **options):
