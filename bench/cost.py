@@ -88,10 +88,8 @@ def take_turn(name: str, options: argparse.Namespace, node: Node,
               workloads: dict[str, Workload]) -> Turn:
     with ExitStack() as stack:
         pid = start(name, options, node, list(workloads.values()), stack)
-        # Only the container's first process is sure to be there still; the rest are inherited.
         times = {key: stack.enter_context(handler_times(
-                    each.pids()[:1] if key == "build" else each.pids(),
-                    node.folder / f"{key}.data", name == "async-profiler"))
+                    each.pids(), node.folder / f"{key}.data", name == "async-profiler"))
                  for key, each in workloads.items()}
         time.sleep(5 if name == AGENT else 3)
         before = {key: each.progress() for key, each in workloads.items()}

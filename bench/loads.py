@@ -47,8 +47,12 @@ class Workload:
         # The capabilities are for async-profiler, which samples from inside.
         self.container = node.containers.run(words, binds=binds, capabilities=["PERFMON", "SYSLOG"])
         self.cgroup: Path = node.cgroup / self.container.cgroup.removeprefix(f"{node.path}/")
+        self.is_build = words == command("build")
 
     def pids(self) -> list[str]:
+        """To attach to. A build's processes are too brief, and inherit from its shell instead."""
+        if self.is_build:
+            return [str(self.container.pid)]
         return (self.cgroup / "cgroup.procs").read_text().split()
 
     def progress(self) -> tuple[int, float]:
