@@ -127,7 +127,7 @@ class Tracer {
       const size_t found = code_.substr(span.start, span.end - span.start).find(kSignalReturn);
       if (found == code_.npos) continue;
       const uint32_t at = span.start + found;
-      shapes_[at] = shapes_[at + 7] = {.base = Base::kSignal};
+      for (const uint32_t each : {at, at + 7}) shapes_[each] = {.base = Base::kSignal};
       // The walk looks one byte before a return address, where musl has put a nop for that.
       if (found > 0 && code_[at - 1] == '\x90') shapes_[at - 1] = {.base = Base::kSignal};
     }

@@ -18,7 +18,9 @@ absl::StatusOr<absl::flat_hash_map<Key, Key>> CopyStacks(
     Reader& reader, const std::map<uint32_t, SeriesSamples>& runs, Transaction& transaction) {
   absl::flat_hash_map<Key, Key> copied;
   for (const auto& [group, run] : runs) {
-    for (const StoredSample& sample : run.samples) copied[sample.stack] = copied[sample.thread] = 0;
+    for (const StoredSample& sample : run.samples) {
+      for (const Key key : {sample.stack, sample.thread}) copied[key] = 0;
+    }
   }
   std::vector<Key> keys;
   for (const auto& [key, unset] : copied) keys.push_back(key);
