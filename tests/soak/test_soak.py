@@ -18,6 +18,8 @@ from rigs.workloads import compile_c
 
 SECONDS = 60 * float(os.environ.get("BRAZIER_SOAK_MINUTES", 30))
 RATE = 99
+# A collector's memory follows what it retains, so it can be flat only once samples expire.
+RETAINED_MINUTES = 4
 STARTERS = [lambda rig: start_java(rig, RELEASES[-1], "-Xmx64m", "Churn", 20),
             lambda rig: start_python(rig, PYTHONS[-1], "churn.py"),
             lambda rig: start_node(rig, NODES[-1], "churn.js", flags=["--expose-gc"])]
@@ -31,6 +33,7 @@ class Soak:
         self.collector_is_up = threading.Lock()
         self.lasting = [start(containers) for start in STARTERS]
         self.readings = []
+        self.stored = {}  # samples, by Unix minute
 
     def remove(self, container):
         container.remove()
@@ -65,6 +68,14 @@ class Soak:
         with self.collector_is_up:
             self.collector.get(["tree", "functions", "timeline"][number % 3], from_="now-3m")
 
+    def count_stored(self, _=None):
+        """Counts again each minute that is not about to expire."""
+        with self.collector_is_up:
+            now = int(time.time()) // 60
+            for minute in range(now - RETAINED_MINUTES + 1, now + 1):
+                stacks = self.collector.folded(from_=60 * minute, until=60 * minute + 60)
+                self.stored[minute] = stacks.total()
+
     def restart_collector(self, number):
         with self.collector_is_up:
             self.collector.kill() if number % 2 else self.collector.stop()
@@ -83,7 +94,7 @@ class Soak:
     def run(self):
         pauses = {self.brief_container: 0.5, self.brief_runtime: 10, self.local_capture: 10,
                   self.remote_capture: 15, self.query: 3, self.restart_collector: SECONDS / 12,
-                  self.read: 2}
+                  self.count_stored: 30, self.read: 2}
         over = threading.Event()
 
         def repeat(chore):
@@ -108,7 +119,7 @@ class Soak:
 
 
 def test_nothing_grows_and_nothing_is_lost(containers, start_agent, tmp_path, request):
-    collector = Collector(tmp_path / "collector")
+    collector = Collector(tmp_path / "collector", "--retention", f"{RETAINED_MINUTES}m")
     request.addfinalizer(collector.kill)
     # The look-back is full within the first sixth.
     agent = start_agent(collector.start().grpc, "--cgroup", containers.cgroup, "-F", RATE,
@@ -123,7 +134,8 @@ def test_nothing_grows_and_nothing_is_lost(containers, start_agent, tmp_path, re
     dropped = [line for line in agent.get("/metrics")[1].splitlines()
                if line.startswith("brazier_agent_dropped_samples_total")]
     agent.stop()
-    stored = collector.folded(from_="now-1d").total()
+    soak.count_stored()
+    stored = sum(soak.stored.values())
 
     print(f"{due:,.0f} samples due, {taken:,.0f} taken, {stored:,} stored; dropped: {dropped}")
     courses = {name: soak.by_sixth(name) for name in soak.readings[0][1]}
