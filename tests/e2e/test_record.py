@@ -34,7 +34,7 @@ def debian_command(name, folder):
         words = random.Random(1).choices([b"ember", b"ash", b"coal", b"flame"], k=300_000)
         (folder / "text").write_bytes(b" ".join(words))
         return [need_tool("xz"), "-k", "-T1", folder / "text"]
-    query = ("WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n LIMIT 600000) "
+    query = ("WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n LIMIT 1800000) "
              "SELECT count(DISTINCT hex(x * 7919 % 10007)) FROM n")
     return [need_tool("sqlite3"), ":memory:", query]
 
