@@ -7,7 +7,7 @@ namespace {
 
 TEST(Compress, RoundTripsWithinTheLimitAndRefusesDamage) {
   std::string text;
-  for (int i = 0; i < 50000; ++i) text += std::to_string(i * i);
+  for (int64_t i = 0; i < 50000; ++i) text += std::to_string(i * i);
   for (const std::string& packed : {Gzip(text), Zstd(text)}) {
     EXPECT_EQ(Inflate(packed, text.size()).value_or(""), text);
     EXPECT_EQ(Inflate(packed + packed, 1 << 20).value_or(""), text + text);
