@@ -11,7 +11,7 @@ import pytest
 from footprint import MEBIBYTE, memory
 from rigs.agent import nowhere
 from rigs.needs import need_tool
-from rigs.program import SANITIZED, check_memory, wait_for
+from rigs.program import ROOM, check_memory, wait_for
 from rigs.stacks import Recorder, record
 from rigs.workloads import compile_c
 
@@ -32,7 +32,7 @@ def test_clang(spawn, tmp_path, sampler, limit):
     clang = spawn("sh", "-c", 'read go; exec "$@"', "sh", need_tool("clang-19"), "-c", source,
                   cwd=tmp_path, stdin=subprocess.PIPE)
     peak = 0
-    with Recorder("-p", clang.pid, "-F", 499, "--memory-limit", f"{limit}M",
+    with Recorder("-p", clang.pid, "-F", 499, "--memory-limit", f"{limit}M", *ROOM,
                   sampler=sampler) as run:
         clang.stdin.close()
         while clang.poll() is None:
@@ -41,11 +41,9 @@ def test_clang(spawn, tmp_path, sampler, limit):
     print(f"peak {peak / MEBIBYTE:.0f} MB; {run.stacks.whole():.2%} whole")
     assert peak > 4 * MEBIBYTE
     check_memory(peak, limit * MEBIBYTE)
-    # A sanitized build makes its first tables too slowly to keep every copy.
-    expected = ("llvm::", "clang::", *(["[incomplete: stack copy dropped"] if SANITIZED else []))
-    assert run.stacks.share(lambda s: any(f.startswith(expected) for f in s)) > 0.9
+    assert run.stacks.share(lambda s: any(f.startswith(("llvm::", "clang::")) for f in s)) > 0.9
     # perf's copies are too short for some of clang's stacks.
-    if sampler == "bpf" and not SANITIZED:
+    if sampler == "bpf":
         assert run.stacks.whole() >= 0.99, run.stacks
 
 

@@ -8,7 +8,7 @@ import urllib.request
 
 import pytest
 from rigs.collector import own_loopback
-from rigs.program import BRAZIER, brazier, wait_for
+from rigs.program import BRAZIER, ROOM, brazier, wait_for
 from rigs.stacks import Stacks, need_sampler
 from rigs.workloads import compile_c
 
@@ -30,7 +30,8 @@ class Agent:
         folder.mkdir(exist_ok=True)
         self.state, self.log_file = folder / "state", folder / "agent.log"
         command = [*prefix, BRAZIER, "agent", "--collector", collector, "--state-dir", self.state,
-                   "--node", "node-a", "--http", "127.0.0.1:0", "--interval", interval, *flags]
+                   "--node", "node-a", "--http", "127.0.0.1:0", "--interval", interval,
+                   *ROOM, *flags]
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen([str(word) for word in command], stderr=log, **options)
         self.url = self.wait_for_log(r"metrics at (\S+)\n")[1]

@@ -10,6 +10,8 @@ from rigs.needs import ROOT
 BUILD = Path(os.environ.get("BRAZIER_BUILD", ROOT / "build"))
 BRAZIER = BUILD / "brazier"
 SANITIZED = "BRAZIER_SANITIZED" in os.environ
+# A sanitized build makes its first tables slowly, and needs longer queues to keep every stack copy.
+ROOM = ["--memory-limit", "2G"] if SANITIZED else []
 
 
 def check_memory(used, limit):
