@@ -30,8 +30,13 @@ void Conveyor::Add(SampleInFlight sample, bool hurried) {
     sample.raw.stop = BZ_STOP_COPY_DROPPED;
   }
   batch_bytes_ += sample.raw.bytes();
+  seen_.insert(sample.image->serial);
   batch_.push_back(std::move(sample));
   if (batch_bytes_ > queue_budget_ / 8) Send();
+}
+
+void Conveyor::SendHurried() {
+  if (hurried_) Send();
 }
 
 void Conveyor::Send() {
@@ -65,16 +70,20 @@ void Conveyor::Release() {
 }
 
 void Conveyor::Prepare(std::shared_ptr<const ProcessImage> image, uint64_t now) {
+  Send();
+  seen_.insert(image->serial);
   walk_stage_.Post(0, [this, now, image = std::move(image)] { walker_.Prepare(*image, now); });
 }
 
 void Conveyor::Forget(uint64_t serial) {
-  Send();
   eager_tidyings_ = kEagerTidyings;
+  if (seen_.erase(serial) == 0) return;  // most brief processes are never sampled
+  Send();
   walk_stage_.Post(0, [this, serial] { walker_.Forget(serial); });
 }
 
 void Conveyor::Tidy(uint64_t now) {
+  Send();
   const bool both = eager_tidyings_ > 0 || now >= next_tidying_;
   if (std::exchange(sent_, false) || both) walk_stage_.Post(0, [this, now] { walker_.Trim(now); });
   if (!both) return;
@@ -84,6 +93,7 @@ void Conveyor::Tidy(uint64_t now) {
 }
 
 void Conveyor::Flush(std::function<void()> done) {
+  Send();
   walk_stage_.Post(0, [this, done = std::move(done)] {
     Release();
     name_stage_.Post(0, done);

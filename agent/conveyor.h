@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "agent/namer.h"
 #include "agent/stage.h"
 #include "agent/walker.h"
@@ -22,10 +23,11 @@ class Conveyor {
   // `kernel` may be null.
   Conveyor(KernelTables* kernel, Budget budget, const std::vector<std::string>& debug_dirs);
 
-  // The sample sets off with the next Send at the latest. Unless it is `hurried`, it then waits
-  // before the namer, since a large batch is named with warm caches and one round trip for DWARF.
+  // A sample that is `hurried` or urgent sets off with the next SendHurried. Others may wait for
+  // Tidy, and again before the namer, since a large batch is handled with warm caches and one round
+  // trip for DWARF.
   void Add(SampleInFlight sample, bool hurried);
-  void Send();
+  void SendHurried();
 
   // As the Walker's.
   void Prepare(std::shared_ptr<const ProcessImage> image, uint64_t now);
@@ -34,13 +36,15 @@ class Conveyor {
   // Call it about once a second. It wakes the other threads only when that may do some good.
   void Tidy(uint64_t now);
 
-  // Calls `done`, on the namer's thread, when all that has been sent is through.
+  // Calls `done`, on the namer's thread, when all that has been added is through.
   void Flush(std::function<void()> done);
 
   // As Pipeline::RenameFromDownloads.
   void Rename(Profile& profile);
 
  private:
+  void Send();
+
   // These two run on the walker's thread.
   void Walk(SampleBatch& batch, bool hurried);
   void Release();
@@ -55,6 +59,7 @@ class Conveyor {
   size_t walked_bytes_ = 0;
   Stage walk_stage_{"brazier-walk"};
 
+  absl::flat_hash_set<uint64_t> seen_;  // the serials that the walker has been given
   SampleBatch batch_;
   size_t batch_bytes_ = 0;
   bool hurried_ = false;    // something in the batch is

@@ -25,6 +25,7 @@ constexpr int64_t kFrequency = 99;
 // Waking up costs more than the samples that are then handled, since every cache is cold.
 constexpr uint64_t kPollNanoseconds = 250'000'000;
 constexpr uint64_t kTrimNanoseconds = 1'000'000'000;  // and the poll, if no recording is in a hurry
+constexpr uint64_t kChangeNanoseconds = 10'000'000;
 
 constexpr size_t kMaxPrepared = 128;
 constexpr absl::Duration kPreparePatience = absl::Seconds(10);  // a slow board may need it
@@ -136,6 +137,7 @@ class RunningPipeline : public Pipeline {
     if (tracker_.has_urgent()) return true;
     const uint64_t now = MonotonicNow();
     if (hurried_) deadline = std::min(deadline, now + kPollNanoseconds);
+    if (tracker_.has_changes()) deadline = std::min(deadline, now + kChangeNanoseconds);
     if (now >= deadline) return false;
     const absl::Duration timeout = absl::Milliseconds((deadline - now) / 1'000'000 + 1);
     return source_->Wait(wake_.fd(), timeout, hurried_);
@@ -157,7 +159,7 @@ class RunningPipeline : public Pipeline {
       if (woken || !flushes.empty()) absl::SleepFor(kPause);
       const uint64_t now = MonotonicNow();
       tracker_.Advance(now - kInFlightNanoseconds);
-      conveyor_.Send();
+      conveyor_.SendHurried();
       for (const int pid : to_prepare) conveyor_.Prepare(tracker_.Image(pid), now);
       for (const auto& flush : flushes) conveyor_.Flush([flush] { flush->set_value(); });
       if (now < next_trim) continue;

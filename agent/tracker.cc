@@ -12,6 +12,9 @@ Counter resets(
     "brazier_agent_process_resets_total",
     "Times that records of processes were lost, so that all were read again from /proc.");
 
+// For this long, a program that has not just run is taken to be loading its libraries.
+constexpr uint64_t kLoadingNanoseconds = 100'000'000;
+
 }  // namespace
 
 Tracker::Tracker(SampleSource& source, Output output)
@@ -28,13 +31,20 @@ void Tracker::Advance(uint64_t time) {
   for (next_due_ = 0; next_due_ < due_.size();) Apply(due_[next_due_++]);
   due_.clear();
   processes_.SetTime(time);
+  absl::erase_if(loading_, [time](const auto& entry) { return entry.second < time; });
 }
 
 bool Tracker::has_urgent() const {
-  return std::ranges::any_of(waiting_, [](const Event& event) {
-    const auto* sample = std::get_if<RawSample>(&event.what);
-    return sample == nullptr || sample->urgent;
+  return std::ranges::any_of(waiting_, [this](const Event& event) {
+    if (const auto* sample = std::get_if<RawSample>(&event.what)) return sample->urgent;
+    if (const auto* entered = std::get_if<EnteredRecording>(&event.what)) return !entered->familiar;
+    return loading_.contains(event.pid);
   });
+}
+
+bool Tracker::has_changes() const {
+  return std::ranges::any_of(
+      waiting_, [](const Event& event) { return !std::holds_alternative<RawSample>(event.what); });
 }
 
 void Tracker::Sweep() {
@@ -65,8 +75,9 @@ void Tracker::Apply(Event& event) {
                    : processes_.Rename(event.pid, event.tid, named->name);
   } else if (std::holds_alternative<Exited>(event.what)) {
     processes_.Exit(event.pid, event.tid);
-  } else if (std::holds_alternative<EnteredRecording>(event.what)) {
-    processes_.Watch(event.pid, event.tid);
+  } else if (const auto* entered = std::get_if<EnteredRecording>(&event.what)) {
+    processes_.Watch(event.pid, event.tid, entered->where);
+    if (!entered->familiar) loading_[event.pid] = event.time + kLoadingNanoseconds;
   } else {
     resets.Add();
     processes_.Reset();

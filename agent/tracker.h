@@ -25,8 +25,11 @@ class Tracker {
   // Handles everything that happened up to `time`, which must be past.
   void Advance(uint64_t time);
 
-  // Whether later events were drained that should not wait for the next poll.
+  // Whether later events were drained that should not wait at all.
   bool has_urgent() const;
+
+  // Whether later changes to processes were drained, which should not wait for the next poll.
+  bool has_changes() const;
 
   // A process as of the last Advance.
   std::shared_ptr<const ProcessImage> Image(int pid) {
@@ -47,7 +50,8 @@ class Tracker {
   ProcessTable processes_;
   std::vector<Event> due_;  // in time order
   size_t next_due_ = 0;
-  std::vector<Event> waiting_;  // in no order
+  std::vector<Event> waiting_;                  // in no order
+  absl::flat_hash_map<int, uint64_t> loading_;  // until when, by PID
 };
 
 }  // namespace brazier

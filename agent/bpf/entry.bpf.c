@@ -8,6 +8,7 @@
 #define __noinline BZ_INLINE  // NOLINT(bugprone-reserved-identifier)
 #endif
 
+#include "agent/bpf/exec.h"
 #include "agent/bpf/sample.h"
 #include "agent/bpf/waits.h"
 
@@ -68,12 +69,8 @@ SEC("kprobe") int on_probe(__u64* regs) {
   return take_hit(regs, BZ_CONTEXT_PROBE, (__s64)regs[BZ_PT_REGS_PC] < 0);
 }
 
-// Tells user space to open a new program's files now, since it may be gone by its first sample.
 SEC("raw_tp/sched_process_exec") int on_exec(void* ctx) {
-  struct bz_record record;
-  if (bz_select(bpf_get_current_task(), &record, BZ_RECORD_EXEC)) {
-    bpf_ringbuf_output(&records, &record, sizeof record, BPF_RB_FORCE_WAKEUP);
-  }
+  report_exec();
   return 0;
 }
 

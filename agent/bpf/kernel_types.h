@@ -52,7 +52,49 @@ struct css_set {
 
 struct pt_regs {};
 
+struct timespec64 {
+  long tv_nsec;
+};
+
+struct super_block {
+  __u32 s_dev;
+};
+
+struct inode {
+  struct super_block* i_sb;
+  unsigned long i_ino;
+  // A kernel has one of these three: before Linux 6.6, before 6.11, and since.
+  struct timespec64 i_ctime;
+  struct timespec64 __i_ctime;  // NOLINT(bugprone-reserved-identifier)
+  __u32 i_ctime_nsec;
+};
+
+struct file {
+  struct inode* f_inode;
+};
+
+struct dentry {
+  struct inode* d_inode;
+};
+
+struct path {
+  struct dentry* dentry;
+};
+
+struct fs_struct {
+  struct path root;
+};
+
+struct mnt_namespace {
+  struct ns_common ns;
+};
+
+struct nsproxy {
+  struct mnt_namespace* mnt_ns;
+};
+
 struct mm_struct {
+  struct file* exe_file;
   unsigned long start_code;
   unsigned long start_stack;
 };
@@ -104,6 +146,8 @@ struct task_struct {
   __u64 start_time;
   char comm[16];
   __u64 self_exec_id;
+  struct fs_struct* fs;
+  struct nsproxy* nsproxy;
   struct css_set* cgroups;
   struct thread_struct thread;
 };

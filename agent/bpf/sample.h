@@ -25,6 +25,11 @@ __noinline __u64 announce_cgroup(__u64 task, __s32 hierarchy) {
   return key;
 }
 
+BZ_INLINE void announce_cgroups(__u64 keys[2], __u64 task) {
+  keys[0] = announce_cgroup(task, 0);
+  keys[1] = settings.label_hierarchy ? announce_cgroup(task, settings.label_hierarchy) : 0;
+}
+
 // Only sizes a stack copy. A thread's control block lies just above its stack in glibc and musl.
 BZ_INLINE __u64 guess_stack_top(const struct bz_env* env, const struct mm_struct* mm) {
   const __u64 sp = env->walk.regs[BZ_REG_SP];
@@ -67,9 +72,7 @@ BZ_INLINE bool start_walk(struct bz_env* env, struct task_struct* task) {
 
 BZ_INLINE void describe_task(struct bz_sample* sample, __u64 address) {
   const struct task_struct* task = (const void*)address;
-  sample->cgroups[0] = announce_cgroup(address, 0);
-  sample->cgroups[1] =
-      settings.label_hierarchy ? announce_cgroup(address, settings.label_hierarchy) : 0;
+  announce_cgroups(sample->cgroups, address);
   sample->identity.start_time = BPF_CORE_READ(task, group_leader, start_time);
   sample->identity.exec_id = BPF_CORE_READ(task, self_exec_id);
   BPF_CORE_READ_INTO(&sample->comm, task, comm);

@@ -156,7 +156,18 @@ struct bz_stack_place {
   __u64 switches;  // how often it had left a CPU
 };
 
-// Comes before the first sample in a cgroup. The kernel knows the whole path, which a process in
+// A process has started a program. This says where, which saves looking in /proc.
+struct bz_exec {
+  struct bz_record record;
+  __u64 cgroups[2];  // as in bz_sample
+  __u64 root_inode;
+  __u32 root_device;      // as the kernel writes it, with 20 bits for the minor number
+  __u32 mount_namespace;  // its inode number
+  __u8 familiar;          // the same file has just run in the same place
+  __u8 unused[7];
+};
+
+// Comes before the first record from a cgroup. The kernel knows the whole path, which a process in
 // a cgroup namespace cannot see, and knows it before a brief container is gone.
 struct bz_cgroup {
   struct bz_record record;

@@ -134,18 +134,22 @@ void ProcessTable::Exit(int pid, int tid) {
   }
 }
 
-void ProcessTable::AttachView(Process& process) {
+void ProcessTable::AttachView(Process& process, const Whereabouts& where) {
   ProcessImage& draft = process.draft;
-  if (const std::optional<FileView::Key> key = FileView::KeyOf(draft.task)) {
+  const bool known = where.root && views_.contains(*where.root);
+  if (const std::optional<FileView::Key> key = known ? where.root : FileView::KeyOf(draft.task)) {
     std::weak_ptr<FileView>& shared = views_[*key];
     draft.view = shared.lock();
     if (draft.view == nullptr) shared = draft.view = std::make_shared<FileView>(*key);
     draft.view->AddTask(draft.task);
-    draft.container = std::make_shared<ContainerRef>(ContainerOfProcess(draft.task));
+    if (where.container == nullptr) {
+      draft.container = std::make_shared<ContainerRef>(ContainerOfProcess(draft.task));
+    }
   } else if (const Process* parent = Find(process.parent); parent != nullptr && !draft.view) {
     draft.view = parent->draft.view;
     draft.container = parent->draft.container;
   }
+  if (where.container != nullptr) draft.container = where.container;
 }
 
 // Fills in a process that started before we did.
@@ -178,7 +182,7 @@ void ProcessTable::Seed(Process& process) {
   process.complete = true;
 }
 
-void ProcessTable::Watch(Process& process, int tid) {
+void ProcessTable::Watch(Process& process, int tid, const Whereabouts& where) {
   ProcessImage& draft = process.draft;
   const bool lost_task = draft.task == 0 && tid != draft.pid;
   const bool unseeded = !process.complete && now_ >= process.next_look;
@@ -190,7 +194,7 @@ void ProcessTable::Watch(Process& process, int tid) {
     exiting_.emplace(draft.pid, now_);
   }
   if (unseeded) Seed(process);
-  AttachView(process);
+  AttachView(process, where);
   for (Mapping& mapping : draft.mappings) {
     if (mapping.file == nullptr) mapping.file = files_.Open(draft, *mapping.area, now_);
   }
@@ -198,13 +202,13 @@ void ProcessTable::Watch(Process& process, int tid) {
   process.image = nullptr;
 }
 
-void ProcessTable::Watch(int pid, int tid) {
+void ProcessTable::Watch(int pid, int tid, const Whereabouts& where) {
   Process* process = Find(pid);
   if (process == nullptr) {
     process = Replace(pid);
     if (!IsProcessAlive(pid)) exiting_.emplace(pid, now_);  // its exit may have gone by already
   }
-  Watch(*process, tid);
+  Watch(*process, tid, where);
 }
 
 std::shared_ptr<const ProcessImage> ProcessTable::Image(int pid, int tid) {

@@ -15,6 +15,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "agent/processes/mapped_files.h"
 #include "agent/processes/process_image.h"
+#include "agent/processes/whereabouts.h"
 
 namespace brazier {
 
@@ -43,7 +44,7 @@ class ProcessTable {
   void Reset();
 
   // Opens the process's files now, and from now on as it maps them.
-  void Watch(int pid, int tid);
+  void Watch(int pid, int tid, const Whereabouts& where = {});
 
   // Watches the process. Never null, though it may have no mappings.
   std::shared_ptr<const ProcessImage> Image(int pid, int tid);
@@ -67,9 +68,9 @@ class ProcessTable {
   Process* Find(int pid);
   Process* Replace(int pid);
   void Remove(int pid);
-  void Watch(Process& process, int tid);
+  void Watch(Process& process, int tid, const Whereabouts& where = {});
   void Seed(Process& process);
-  void AttachView(Process& process);
+  void AttachView(Process& process, const Whereabouts& where);
 
   Hooks hooks_;
   uint64_t now_ = 0;

@@ -1,6 +1,7 @@
 #include "agent/sampling/bpf_records.h"
 
 #include <bpf/bpf.h>
+#include <sys/sysmacros.h>
 
 #include <cstring>
 
@@ -42,7 +43,7 @@ void BpfRecordReader::Read(absl::string_view record, std::vector<Event>& events)
       event.what = ReadSample(record);
       break;
     default:
-      event.what = EnteredRecording{};
+      event.what = ReadExec(record);
   }
   events.push_back(std::move(event));
 }
@@ -97,10 +98,10 @@ void BpfRecordReader::Keep(const bz_record& of, std::unique_ptr<UnfinishedWalk> 
   copies_[{of.time, of.tid}] = std::move(unfinished);
 }
 
-std::shared_ptr<const ContainerRef> BpfRecordReader::FindContainer(const bz_sample& sample) const {
+std::shared_ptr<const ContainerRef> BpfRecordReader::FindContainer(const __u64 (&keys)[2]) const {
   // On a hybrid machine, either hierarchy may be the one that names the container.
   std::shared_ptr<const ContainerRef> best;
-  for (const uint64_t key : sample.cgroups) {
+  for (const uint64_t key : keys) {
     if (key == 0) continue;
     const auto found = cgroups_.find(key);
     if (found == cgroups_.end()) return nullptr;
@@ -109,13 +110,21 @@ std::shared_ptr<const ContainerRef> BpfRecordReader::FindContainer(const bz_samp
   return best;
 }
 
+EnteredRecording BpfRecordReader::ReadExec(absl::string_view record) const {
+  const auto exec = LoadAt<bz_exec>(record, 0);
+  const dev_t device = makedev(exec.root_device >> 20, exec.root_device % (1 << 20));
+  return {.where = {FindContainer(exec.cgroups),
+                    FileView::Key{exec.mount_namespace, device, exec.root_inode}},
+          .familiar = exec.familiar != 0};
+}
+
 RawSample BpfRecordReader::ReadSample(absl::string_view record) {
   const auto header = LoadAt<bz_sample>(record, 0);
   RawSample sample = {
       .recording = header.record.recording,
       .weight = static_cast<int64_t>(header.weight),
       .thread_name = std::string(Text(header.comm)),
-      .container = FindContainer(header),
+      .container = FindContainer(header.cgroups),
       .kernel = ArrayAt<uint64_t>(record, sizeof header, header.kernel_depth),
       .frames =
           ArrayAt<bz_frame>(record, sizeof header + 8 * header.kernel_depth, header.user_depth),

@@ -22,8 +22,9 @@ class BpfRecordReader {
   void ReadCopy(absl::string_view record);
   void ReadPlace(absl::string_view record);
   void Keep(const bz_record& of, std::unique_ptr<UnfinishedWalk> unfinished);
+  EnteredRecording ReadExec(absl::string_view record) const;
   RawSample ReadSample(absl::string_view record);
-  std::shared_ptr<const ContainerRef> FindContainer(const bz_sample& sample) const;
+  std::shared_ptr<const ContainerRef> FindContainer(const __u64 (&keys)[2]) const;
 
   int announced_;
   absl::flat_hash_map<uint64_t, std::shared_ptr<const ContainerRef>> cgroups_;

@@ -10,7 +10,9 @@
 #include "agent/bpf/shared.h"
 #include "agent/containers/cgroup_path.h"
 #include "agent/processes/procfs.h"
+#include "agent/processes/whereabouts.h"
 #include "agent/unwind/host_walk.h"
+#include "base/clock.h"
 
 namespace brazier {
 
@@ -50,7 +52,11 @@ struct Named {
   bool certain = true;  // an old kernel reports an exec and a main thread's new name alike
 };
 struct Exited {};
-struct EnteredRecording {};  // the process will be sampled, so its files are worth opening
+// The process will be sampled, so its files are worth opening.
+struct EnteredRecording {
+  Whereabouts where;
+  bool familiar = false;  // its program has just run there, so those are still open
+};
 struct RecordsLost {};
 
 struct Event {
@@ -59,7 +65,5 @@ struct Event {
   int tid = 0;
   std::variant<RawSample, MemoryArea, Forked, Named, Exited, EnteredRecording, RecordsLost> what;
 };
-
-uint64_t MonotonicNow();
 
 }  // namespace brazier

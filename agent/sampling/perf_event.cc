@@ -11,12 +11,6 @@
 
 namespace brazier {
 
-uint64_t MonotonicNow() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
-}
-
 std::vector<int> ParseCpuList(absl::string_view list) {
   std::vector<int> cpus;
   for (const absl::string_view range : absl::StrSplit(list, ',')) {

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from rigs.agent import nowhere
 from rigs.needs import need_kernel, need_tool
 from rigs.program import BRAZIER, wait_for
 from rigs.stacks import Recorder, Stacks, both_samplers, has_chain, record, record_for
@@ -22,6 +23,21 @@ def test_processes_of_40_ms(sampler):
     spinning = stacks.count(lambda s: s[1] == "_start" and has_chain(s, "main", "left", "spin"))
     assert spinning > 400, stacks
     assert stacks.whole() >= 0.99, stacks
+
+
+@pytest.mark.parametrize("turn", ["/app/x brief 8", "cp /app/x /tmp/x; /tmp/x brief 8; rm /tmp/x"],
+                         ids=["one_file", "a_new_file_each_time"])
+def test_the_agent_names_a_brief_program_that_runs_over_and_over(containers, start_agent, turn):
+    agent = start_agent(nowhere(), "--cgroup", containers.cgroup, "-F", 499).ready()
+    containers.run(["sh", "-c", f"for i in $(seq 150); do {turn}; done; sleep 2"],
+                   {"/app/x": compile_c("lifetimes.c")}, busybox=True).wait()
+
+    def recorded():
+        stacks = agent.record("--last", "1m", "--comm", "x")
+        return stacks.total > 400 and stacks
+
+    stacks = wait_for(recorded, "its samples")
+    assert stacks.whole() >= 0.95 and stacks.having("main", "left", "spin") > 0.75, stacks
 
 
 @both_samplers

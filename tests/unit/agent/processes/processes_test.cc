@@ -117,6 +117,24 @@ TEST(ProcessTable, ASampleKeepsTheMappingsOfItsOwnMoment) {
   EXPECT_EQ(forgotten, (std::vector{forked->serial, exiting->serial}));
 }
 
+TEST(ProcessTable, AProcessThatIsGoneIsPlacedByWhatTheKernelSaid) {
+  constexpr int kHere = BZ_MAX_PID + 1;
+  constexpr int kElsewhere = BZ_MAX_PID + 2;
+  ProcessTable table({[](int) { return false; }, [](uint64_t) {}});
+  const auto own = table.Image(getpid(), getpid());
+  const auto container = std::make_shared<ContainerRef>(ContainerRef{"abc"});
+  for (const int pid : {kHere, kElsewhere}) {
+    FileView::Key root = FileView::KeyOf(getpid()).value_or(FileView::Key());
+    root.root_inode += pid == kElsewhere;
+    table.Exec(pid, "cc");
+    table.Watch(pid, pid, {container, root});
+    EXPECT_EQ(table.Image(pid, pid)->container, container);
+  }
+  ASSERT_NE(own->view, nullptr);
+  EXPECT_EQ(table.Image(kHere, kHere)->view, own->view);
+  EXPECT_EQ(table.Image(kElsewhere, kElsewhere)->view, nullptr);
+}
+
 TEST(Cpus, MayHaveGaps) { EXPECT_EQ(ParseCpuList("0,2-3,8\n"), (std::vector{0, 2, 3, 8})); }
 
 }  // namespace

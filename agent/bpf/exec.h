@@ -1,0 +1,47 @@
+// Tells user space of a new program, which may be gone by its first sample.
+#pragma once
+
+#include "agent/bpf/sample.h"
+
+// User space keeps a program's files open for a second after it has run. So one that runs again in
+// the same place, within an epoch of half that, is not worth a wake-up.
+enum { BZ_EXEC_EPOCH_BITS = 29, BZ_RECENT_EXEC_BITS = 8 };
+__u64 recent_execs[1 << BZ_RECENT_EXEC_BITS];
+
+BZ_INLINE __u64 mix(__u64 hash, __u64 word) {
+  hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+  return hash ^ hash >> 32;
+}
+
+// The nanoseconds of a file's change time, which tell it from the last with its inode number.
+BZ_INLINE __u64 change_of(const struct inode* inode) {
+  if (bpf_core_field_exists(inode->i_ctime_nsec)) return BPF_CORE_READ(inode, i_ctime_nsec);
+  if (bpf_core_field_exists(inode->__i_ctime)) return BPF_CORE_READ(inode, __i_ctime.tv_nsec);
+  return bpf_core_field_exists(inode->i_ctime) ? BPF_CORE_READ(inode, i_ctime.tv_nsec) : 0;
+}
+
+BZ_INLINE bool ran_just_now(const struct task_struct* task, const struct bz_exec* exec) {
+  const struct inode* program = BPF_CORE_READ(task, mm, exe_file, f_inode);
+  __u64 hash = mix(mix(0, (__u64)program), change_of(program));
+  hash = mix(mix(hash, exec->mount_namespace), exec->root_inode);
+  hash = mix(mix(hash, exec->cgroups[0]), exec->cgroups[1]);
+  __u64* slot = &recent_execs[hash >> (64 - BZ_RECENT_EXEC_BITS)];
+  const __u64 stamp = hash ^ exec->record.time >> BZ_EXEC_EPOCH_BITS;
+  const bool same = *slot == stamp;
+  *slot = stamp;
+  return same;
+}
+
+BZ_INLINE void report_exec(void) {
+  const struct task_struct* task = (const void*)bpf_get_current_task();
+  struct bz_exec exec = {};
+  if (!bz_select((__u64)task, &exec.record, BZ_RECORD_EXEC)) return;
+  announce_cgroups(exec.cgroups, (__u64)task);
+  const struct inode* root = BPF_CORE_READ(task, fs, root.dentry, d_inode);
+  exec.root_inode = BPF_CORE_READ(root, i_ino);
+  exec.root_device = BPF_CORE_READ(root, i_sb, s_dev);
+  exec.mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
+  exec.familiar = ran_just_now(task, &exec);
+  bpf_ringbuf_output(&records, &exec, sizeof exec,
+                     exec.familiar ? BPF_RB_NO_WAKEUP : BPF_RB_FORCE_WAKEUP);
+}
