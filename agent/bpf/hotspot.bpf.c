@@ -18,6 +18,7 @@ static __always_inline void* bz_stepper_state(__u32 context) {
 enum { CACHE_BITS = 8 };  // a per-CPU value may have 32 KiB
 struct cached_blob {
   __u32 generation;
+  __u32 block;  // from mark_of_block
   struct bz_hs_blob blob;
 };
 struct {
@@ -26,6 +27,18 @@ struct {
   __uint(key_size, 4);
   __uint(value_size, sizeof(struct cached_blob) << CACHE_BITS);
 } hotspot_blobs SEC(".maps");
+
+// Of the header before a blob, which has the block's length and whether it is in use. That flag
+// alone is not enough, since a newer blob may end on top of it.
+BZ_INLINE __u32 mark_of_block(struct bz_env* env, const struct bz_hs_settings* vm, __u64 blob) {
+  __u32 words[3] = {};
+  if (vm->block_used < 8) {
+    bz_read_memory(env, blob - vm->block_size, words, 8);
+  } else {
+    bz_read_memory(env, blob - vm->block_size, words, 12);
+  }
+  return words[0] * 0x9e3779b1U + words[1] + words[2];
+}
 
 // Leaves the address's blob in hs->blob, where the stepper looks first.
 BZ_APART int fetch_blob(struct bz_env* env, struct bz_hs* hs, __u64 address) {
@@ -37,13 +50,13 @@ BZ_APART int fetch_blob(struct bz_env* env, struct bz_hs* hs, __u64 address) {
   const struct bz_hs_settings* vm = &hs->settings;
   const __u64 start = slot->blob.start;
   __u32 id = 0;
-  __u8 used = 0;
   if (slot->generation == env->process.generation && address - start < slot->blob.size &&
       bz_read_memory(env, start + vm->compile_id.offset, &id, 4) && id == slot->blob.id &&
-      bz_read_memory(env, start - vm->block_size + vm->block_used, &used, 1) && used) {
+      mark_of_block(env, vm, start) == slot->block) {
     hs->blob = slot->blob;
   } else if (bz_hs_find_blob(env, hs, address) && hs->blob.is_method) {
     slot->generation = env->process.generation;
+    slot->block = mark_of_block(env, vm, hs->blob.start);
     slot->blob = hs->blob;
   }
   return 0;

@@ -57,7 +57,7 @@ def test_known_chain(containers, release, mode):
     assert "warning: Java" not in stacks.log  # as when the kernel refuses the stepper
     marks = stacks.share(lambda s: "Chain.descend_[j]" in s and "Chain.descend_[i]" in s)
     assert marks == 0 if mode == "interpreter" else marks > 0.9, stacks
-    if mode.endswith("exact"):
+    if mode == "exact":  # C1 records no scope for mere arithmetic
         assert stacks.having("Chain.leaf_[i]") > 0.5, stacks
     assert ("approximate in the innermost" in stacks.log) != mode.endswith("exact"), stacks.log
     assert re.search(r"GC threads: [\d.]+% of samples\nJIT threads: \d", stacks.log), stacks.log

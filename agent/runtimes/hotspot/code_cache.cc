@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "agent/runtimes/hotspot/methods.h"
 #include "base/text.h"
 
 namespace brazier {
@@ -12,7 +11,8 @@ namespace {
 constexpr size_t kDeepestInlining = 256;
 constexpr size_t kLongestStubName = 200;
 constexpr size_t kMaxStubs = 2048;
-constexpr uint64_t kMaxBlocks = 1 << 21;  // in one heap
+constexpr uint64_t kMaxBlocks = 1 << 21;      // in one heap
+constexpr uint64_t kMostSpareSegments = 100;  // far more than CodeCacheMinBlockLength
 
 // StubCodeDesc, which the tables leave out. It has begun like this since JDK 8.
 constexpr uint64_t kStubNext = 0;
@@ -30,9 +30,18 @@ bool CodeCache::IsUsed(uint64_t blob) {
   return memory_.Get<uint8_t>(blob - vm_.stepper.block_size + vm_.stepper.block_used) != 0;
 }
 
+// A newer blob may end within a freed one's header, and leave the rest of that looking alive. The
+// header starts with the block's length in segments, which then no longer fits.
+bool CodeCache::FillsItsBlock(uint64_t blob) {
+  const bz_hs_settings& vm = vm_.stepper;
+  const uint64_t length = memory_.Get<uint32_t>(blob - vm.block_size);
+  const uint64_t needed = (vm.block_size + Member(blob, vm.size)) >> vm.segment_bits;
+  return length - needed <= kMostSpareSegments;
+}
+
 // A JVM gives no compile id twice. It clears the method when it unloads a class of the blob's.
 uint64_t CodeCache::MethodOf(uint64_t blob, uint32_t id) {
-  const bool same = IsUsed(blob) &&
+  const bool same = IsUsed(blob) && FillsItsBlock(blob) &&
                     Member(blob, vm_.stepper.header_size) == vm_.stepper.nmethod_size &&
                     static_cast<uint32_t>(Member(blob, vm_.stepper.compile_id)) == id;
   return same ? Member(blob, vm_.nmethod.method) : 0;
@@ -69,8 +78,17 @@ uint32_t CodeCache::FindScope(uint64_t blob, uint64_t pc) {
   return memory_.Get<uint32_t>(table + low * vm_.descriptor.size + vm_.descriptor.scope);
 }
 
+// Null if there is none. The pointer is valid until the next call.
+const JavaMethod* CodeCache::FindMethod(uint64_t address, NewMethods& added) {
+  const KnownMethod* known = known_.Find(address);
+  if (known != nullptr && MethodOf(known->blob, known->id) != 0) return &known->method;
+  std::optional<JavaMethod> method = JavaMethod::Read(memory_, jvm_, address);
+  return method ? &added.emplace_back(address, *std::move(method)).second : nullptr;
+}
+
 // A scope starts with its caller's scope, its method's index from 1, and its bytecode index plus 1.
-std::vector<NamedFrame> CodeCache::ReadScopes(uint64_t blob, uint32_t scope, uint64_t outermost) {
+std::vector<NamedFrame> CodeCache::ReadScopes(uint64_t blob, uint32_t scope, uint64_t outermost,
+                                              NewMethods& added) {
   const auto& nmethod = vm_.nmethod;
   const uint64_t scopes =
       Member(blob, nmethod.scopes,
@@ -84,8 +102,8 @@ std::vector<NamedFrame> CodeCache::ReadScopes(uint64_t blob, uint32_t scope, uin
     if (caller >= scope) return {};  // callers are written first, so this would be a loop
     scope = caller;
     address = memory_.Get(metadata + 8 * (uint64_t{stream.Unsigned()} - 1));
-    const std::optional<JavaMethod> method = JavaMethod::Read(memory_, jvm_, address);
-    if (!method) return {};
+    const JavaMethod* method = FindMethod(address, added);
+    if (method == nullptr) return {};
     // An index of -1 is the method's entry, before its first bytecode.
     frames.push_back(method->At(memory_, jvm_, std::max<int64_t>(stream.Unsigned(), 1) - 1));
     frames.back().flags = scope != 0 ? Frame::kInlined : Frame::kCompiled;
@@ -106,15 +124,20 @@ std::vector<NamedFrame> CodeCache::Methods(uint64_t blob, uint32_t id, uint32_t 
   const uint64_t address = MethodOf(blob, id);
   if (address == 0) return {};
   std::vector<NamedFrame> frames;
+  NewMethods added;
   if (scope != 0) {
-    frames = ReadScopes(blob, scope, address);
-  } else if (const std::optional<JavaMethod> method = JavaMethod::Read(memory_, jvm_, address)) {
+    frames = ReadScopes(blob, scope, address, added);
+  } else if (const JavaMethod* method = FindMethod(address, added)) {
     frames.push_back(method->At(memory_, jvm_, -1));
     frames.back().flags = Frame::kCompiled;
   }
   // The JVM has run on meanwhile.
   memory_.Forget();
-  if (MethodOf(blob, id) != address) frames.clear();
+  if (frames.empty() || MethodOf(blob, id) != address) return {};
+  for (auto& [at, method] : added) {
+    const size_t bytes = method.bytes();
+    known_.Insert(at, {std::move(method), blob, id}, bytes);
+  }
   return frames;
 }
 

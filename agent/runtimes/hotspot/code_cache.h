@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "agent/runtimes/hotspot/jvm.h"
+#include "agent/runtimes/hotspot/methods.h"
 #include "agent/runtimes/runtime.h"
+#include "base/lru_cache.h"
 
 namespace brazier {
 
@@ -14,6 +16,8 @@ class CodeCache {
  public:
   // Both must outlive it.
   CodeCache(RemoteMemory& memory, const Jvm& jvm) : memory_(memory), jvm_(jvm), vm_(jvm.layout) {}
+
+  size_t bytes() const { return known_.bytes(); }
 
   // The method that was compiled to `blob` with this id. 0 if the blob holds something else by now.
   uint64_t MethodOf(uint64_t blob, uint32_t id);
@@ -38,12 +42,25 @@ class CodeCache {
     uint64_t name;  // its address
   };
 
+  // Compiled code keeps the methods in it alive. So while the code that a method was read for is
+  // there, one read shows that the method is too, where naming it again takes nine.
+  struct KnownMethod {
+    JavaMethod method;
+    uint64_t blob;
+    uint32_t id;
+  };
+  using NewMethods = std::vector<std::pair<uint64_t, JavaMethod>>;  // with their addresses
+  static constexpr size_t kKnownBytes = 512 << 10;
+
   // As bz_hs_member.
   uint64_t Member(uint64_t blob, bz_hs_field field, uint64_t base = 0);
   bool IsUsed(uint64_t blob);
+  bool FillsItsBlock(uint64_t blob);
   uint64_t MetadataOf(uint64_t blob);
   uint32_t FindScope(uint64_t blob, uint64_t pc);
-  std::vector<NamedFrame> ReadScopes(uint64_t blob, uint32_t scope, uint64_t outermost);
+  const JavaMethod* FindMethod(uint64_t address, NewMethods& added);
+  std::vector<NamedFrame> ReadScopes(uint64_t blob, uint32_t scope, uint64_t outermost,
+                                     NewMethods& added);
   std::string BlobName(uint64_t blob);
   std::vector<Stub> Stubs();
   void ListBlob(uint64_t blob, const std::vector<Stub>& stubs,
@@ -52,6 +69,7 @@ class CodeCache {
   RemoteMemory& memory_;
   const Jvm& jvm_;
   const JvmLayout& vm_;
+  LruCache<uint64_t, KnownMethod> known_{kKnownBytes};  // by address
 };
 
 }  // namespace brazier

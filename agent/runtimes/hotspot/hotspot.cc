@@ -2,14 +2,13 @@
 
 #include <elf.h>
 
-#include <chrono>
-
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "agent/runtimes/hotspot/code_cache.h"
 #include "agent/runtimes/hotspot/methods.h"
 #include "agent/runtimes/hotspot/step.h"
 #include "agent/symbols/find_symbols.h"
+#include "base/clock.h"
 #include "base/lru_cache.h"
 
 BRAZIER_BPF_CODE(HotSpotCode, hotspot)
@@ -130,11 +129,11 @@ class HotSpotProcess : public RuntimeProcess {
   }
 
   bool ListCode(const CodeVisitor& visit) override {
-    if (status.ok()) CodeCache(memory_, jvm_).List(visit);
+    if (status.ok()) code_.List(visit);
     return status.ok();
   }
 
-  size_t bytes() const override { return sizeof *this + names_.bytes(); }
+  size_t bytes() const override { return sizeof *this + names_.bytes() + code_.bytes(); }
 
  private:
   absl::Status Survey() {
@@ -175,15 +174,14 @@ class HotSpotProcess : public RuntimeProcess {
 
   // An innermost frame is at a new address nearly every time, but seldom in a new scope.
   SharedNames NameCompiled(const bz_frame& frame) {
-    CodeCache code(memory_, jvm_);
     const uint64_t blob = AddressOf(frame);
     const uint32_t id = frame.second >> 32;
     const std::optional<uint32_t> scope =
-        TagOf(frame) == BZ_HS_COMPILED ? code.ScopeAt(blob, id, frame.second) : 0;
+        TagOf(frame) == BZ_HS_COMPILED ? code_.ScopeAt(blob, id, frame.second) : 0;
     if (!scope) return nullptr;
     const std::pair<uint64_t, uint64_t> key(kScopeKey | blob, uint64_t{id} << 32 | *scope);
     if (const SharedNames* known = names_.Find(key)) return *known;
-    const SharedNames names = Wrap(code.Methods(blob, id, *scope));
+    const SharedNames names = Wrap(code_.Methods(blob, id, *scope));
     return names != nullptr ? names_.Insert(key, names, names->bytes()) : nullptr;
   }
 
@@ -196,7 +194,7 @@ class HotSpotProcess : public RuntimeProcess {
       if (!method || method->stamp() != id) return {};
       return {method->At(memory_, jvm_, static_cast<uint32_t>(place - method->bytecode()))};
     }
-    std::string name = CodeCache(memory_, jvm_).StubName(AddressOf(frame), id, place);
+    std::string name = code_.StubName(AddressOf(frame), id, place);
     if (name.empty()) return {};
     return {{.name = std::move(name), .kind = FrameKind::kJit, .flags = Frame::kCompiled}};
   }
@@ -206,10 +204,7 @@ class HotSpotProcess : public RuntimeProcess {
   bool MayHaveUnloadedSince(uint64_t time) {
     uint32_t unloads = 0;
     if (!ReadProcessMemory(task_, jvm_.unloads, &unloads, sizeof unloads)) return true;
-    if (std::exchange(unloads_, unloads) != unloads) {
-      unloads_seen_ =
-          std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-    }
+    if (std::exchange(unloads_, unloads) != unloads) unloads_seen_ = MonotonicNow();
     return unloads_seen_ > time;
   }
 
@@ -219,10 +214,9 @@ class HotSpotProcess : public RuntimeProcess {
       return true;
     }
     memory_.Forget();
-    const uint64_t method =
-        TagOf(frame) == BZ_HS_INTERPRETED
-            ? AddressOf(frame)
-            : CodeCache(memory_, jvm_).MethodOf(AddressOf(frame), frame.second >> 32);
+    const uint64_t method = TagOf(frame) == BZ_HS_INTERPRETED
+                                ? AddressOf(frame)
+                                : code_.MethodOf(AddressOf(frame), frame.second >> 32);
     return IsLongLived(memory_, jvm_, method);
   }
 
@@ -242,6 +236,7 @@ class HotSpotProcess : public RuntimeProcess {
   uint64_t next_look_ = 0;
   bool has_layout_ = false;
   Jvm jvm_;
+  CodeCache code_{memory_, jvm_};
   bz_hs state_{};
   uint64_t time_ = 0;                       // of the sample in hand
   std::optional<size_t> first_late_frame_;  // its first frame that the host walked

@@ -38,6 +38,7 @@ class JavaMethod {
   const std::string& name() const { return frame_.name; }  // "java.util.HashMap.get"
   uint32_t stamp() const { return stamp_; }                // as the stepper makes it
   uint64_t bytecode() const { return bytecode_; }          // the address of the first
+  size_t bytes() const { return frame_.name.size() + frame_.file.size(); }
 
   // The frame at a bytecode index. It has no line if the index is out of range.
   NamedFrame At(RemoteMemory& memory, const Jvm& jvm, int64_t index) const;
