@@ -1,6 +1,7 @@
 """JavaScript stacks, from real Nodes in containers. See rigs/scripts.py for which."""
 
 import re
+import signal
 
 import pytest
 from rigs.agent import nowhere
@@ -15,6 +16,17 @@ NEWEST = NODES[-1]
 CHAIN = ["main", "serve", "each", *["descend"] * 20, "work"]
 TIERS = {"default": [], "interpreted": ["--no-opt", "--no-sparkplug"],
          "baseline": ["--no-opt", "--always-sparkplug"]}
+
+
+def without_maglev(version):
+    return ["--no-maglev"] if version in ("22", "24") else []
+
+
+def start_mixed(containers, version, mode):
+    """`allocate` keeps its own frame and collects on its own thread, however long it has run."""
+    steady = ["--no-turbo-inlining", "--single-threaded-gc", *without_maglev(version)]
+    flags = steady if mode == "allocate" else []
+    return start_node(containers, version, "mixed.js", mode, flags=flags)
 
 
 def functions(stack):
@@ -38,7 +50,7 @@ def matches(pattern):
 @each(NODES)
 @pytest.mark.parametrize("tier", TIERS)
 def test_known_chain(containers, version, tier, tmp_path):
-    no_maglev = ["--no-maglev"] if tier != "default" and version in ("22", "24") else []
+    no_maglev = without_maglev(version) if tier != "default" else []
     container = start_node(containers, version, "chain.js", flags=TIERS[tier] + no_maglev)
     let_run(container.pid, 0.5)
     stacks = only(sample(container, 1, "-o", tmp_path / "out.data"), is_main_thread)
@@ -66,7 +78,7 @@ def test_perf_sampler_and_doctor(containers, version):
     ("allocate", r";allocate;.*Heap::.*Garbage", 0.05),
 ])
 def test_mixed_stacks(containers, version, mode, pattern, least):
-    container = start_node(containers, version, "mixed.js", mode)
+    container = start_mixed(containers, version, mode)
     let_run(container.pid, 0.3)
     stacks = sample(container, 1)
     check_share(stacks, lambda stack: not stack[1].startswith("[incomplete"))
@@ -83,7 +95,7 @@ def test_calls_that_maglev_has_inlined(containers, tmp_path):
 
 
 def test_page_faults(containers):
-    container = start_node(containers, NEWEST, "mixed.js", "allocate")
+    container = start_mixed(containers, NEWEST, "allocate")
     stacks = record_for(container.pid, 1, "--cgroup", container.cgroup, "-e", "page-faults",
                         "--memory-limit", "1G")
     check_share(only(stacks, lambda stack: stack[1] == "_start"), matches(";allocate(;|$)"), 0.9)
@@ -110,6 +122,20 @@ def test_churn_gives_no_wrong_name(containers, version, sampler):
     names = {name for stack in stacks.counts for name in functions(stack) if name[0] == "f"}
     print(f"{len(names)} functions, {stacks.having('[unknown JavaScript code]'):.1%} unknown")
     assert len(names) > 20 or sampler == "perf", stacks  # which must leave most of them unnamed
+
+
+@each(NODES)
+def test_a_late_walk_gives_no_wrong_name(containers, version):
+    container = start_node(containers, version, "churn.js", flags=["--expose-gc"])
+    with Recorder("--cgroup", container.cgroup, "-F", 199, sampler="perf") as recorder:
+        let_run(container.pid, 1)
+        for _ in range(8):
+            recorder.process.send_signal(signal.SIGSTOP)
+            let_run(container.pid, 0.3)
+            recorder.process.send_signal(signal.SIGCONT)
+            let_run(container.pid, 0.05)
+    check_share(recorder.stacks, lambda stack: not wrong_name(stack), 1)
+    assert recorder.stacks.share(matches("lane")) > 0.3, recorder.stacks
 
 
 @both_samplers

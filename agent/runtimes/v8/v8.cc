@@ -5,7 +5,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "agent/runtimes/v8/heap.h"
+#include "agent/runtimes/v8/script_ages.h"
 #include "agent/runtimes/v8/step.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/lru_cache.h"
 
@@ -18,6 +20,9 @@ static_assert(sizeof(bz_v8_layout) <= sizeof(RuntimeLayout::settings));
 
 constexpr size_t kNameCacheBytes = 4 << 20;
 constexpr uint32_t kLargestCode = 1 << 20;
+
+// A function cannot be freed, and another made and compiled in its place, as quickly as this.
+constexpr uint64_t kPromptNanoseconds = 20'000'000;
 
 struct HostStepper : bz_v8 {
   const std::vector<RuntimeLayout::Range>* ranges;
@@ -37,9 +42,10 @@ class V8Process : public RuntimeProcess {
     facts.notes["JavaScript"] = build.version;
   }
 
-  bool Refresh(const ProcessImage& image, uint64_t /*time*/) override {
+  bool Refresh(const ProcessImage& image, uint64_t time) override {
     remote_.SetTask(image.task);
-    walking_ = false;
+    time_ = time;
+    walking_ = moved_ = on_trust_ = false;
     if (std::exchange(version_, image.version) == image.version) return false;
     const auto before = std::exchange(layout.ranges, FindRanges(image));
     if (!layout.ranges.empty()) status = remote_.CheckAccess(layout.ranges.front().start);
@@ -56,8 +62,16 @@ class V8Process : public RuntimeProcess {
     bz_walk before = walk;
     bz_v8_step(&env, &stepper_, &walk);
     const bool pushed = walk.depth > before.depth && env.frames.back().kind == BZ_STEPPER_V8;
-    if (pushed && stepper_.frame.tier != BZ_V8_REGEXP && !WasRunning(env, before)) {
-      env.frames.back() = {.kind = BZ_STEPPER_V8};
+    if (!pushed || stepper_.frame.tier == BZ_V8_REGEXP) return;
+    const bool in_place = WasRunning(env, before);
+    moved_ |= !in_place;
+    if (!in_place || MayBeNewer(stepper_.frame.shared)) env.frames.back() = {.kind = BZ_STEPPER_V8};
+  }
+
+  void Arrange(std::vector<bz_frame>& frames, uint8_t& /*stop*/) override {
+    if (!on_trust_ || !moved_) return;
+    for (bz_frame& frame : frames) {
+      if (frame.kind == BZ_STEPPER_V8) frame = {.kind = BZ_STEPPER_V8};
     }
   }
 
@@ -133,6 +147,26 @@ class V8Process : public RuntimeProcess {
            FindCode(shared, bz_code_address(&walk));
   }
 
+  // A program that makes functions at a steady pace puts each in an earlier one's place, closure,
+  // code and all. So a late walk names only scripts that were seen before the sample. For the first
+  // samples none was, and their stacks are trusted unless something in them has moved.
+  bool MayBeNewer(uint64_t shared) {
+    const uint32_t script = SeeScript(shared);
+    if (MonotonicNow() < time_ + kPromptNanoseconds) return false;
+    const std::optional<uint32_t> newest = ages_.NewestAt(time_);
+    on_trust_ = !newest;
+    return newest && script > *newest;
+  }
+
+  // Gives the id of the function's script.
+  uint32_t SeeScript(uint64_t shared) {
+    const uint64_t script = bz_v8_member(remote_.env(), shared, build_.layout.shared_script);
+    if (bz_v8_type(remote_.env(), script) != build_.layout.script_type) return UINT32_MAX;
+    const auto id = static_cast<uint32_t>(bz_v8_identity(remote_.env(), script, 0) >> 32);
+    ages_.Saw(id, MonotonicNow());
+    return id;
+  }
+
   std::optional<bz_v8_code> FindCode(uint64_t shared, uint64_t address) {
     bz_v8_code code{};
     if (!bz_v8_find_code(remote_.env(), &build_.layout, address, kLargestCode, &code) ||
@@ -148,6 +182,7 @@ class V8Process : public RuntimeProcess {
     V8Heap heap(remote_, build_);
     const uint64_t shared = heap.Current(frame.shared);
     if (!heap.HasStamp(shared, frame.stamp)) return {};
+    SeeScript(shared);
     for (const RuntimeLayout::Range& range : layout.ranges) {
       if (frame.tier != BZ_V8_COMPILED || range.part != BZ_V8_GENERATED) continue;
       for (uint64_t address = range.start + (frame.place - range.start) % kSpan;
@@ -170,7 +205,11 @@ class V8Process : public RuntimeProcess {
   RemoteEnv remote_;
   uint64_t version_ = 0;
   HostStepper stepper_{};
-  bool walking_ = false;  // the host has begun to walk the sample in hand
+  uint64_t time_ = 0;      // of the sample in hand
+  bool walking_ = false;   // the host has begun to walk it
+  bool moved_ = false;     // one of its functions is no longer where the stack says
+  bool on_trust_ = false;  // it is late, and older than any sight of a script
+  ScriptAges ages_;
   LruCache<Key, SharedNames> names_{kNameCacheBytes};
   LruCache<Key, SharedNames> functions_{kNameCacheBytes / 4};
 };
