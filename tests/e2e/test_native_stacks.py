@@ -13,7 +13,7 @@ from rigs.binaries import (build_id, build_id_path, compile_c, compile_go, compi
                            sections, split_debug, tool, with_mini_debug_info)
 from rigs.chains import Chains
 from rigs.needs import need_tool
-from rigs.program import wait_for
+from rigs.program import ROOM, wait_for
 from rigs.stacks import record as record_command
 
 LLD = "-fuse-ld=lld -B/usr/lib/llvm-19/bin"
@@ -30,8 +30,8 @@ x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="is about x
 @pytest.fixture(params=["bpf", "perf"])
 def record(request):
     def run(*command, flags=(), **options):
-        return Chains.of(record_command("-F", 999, *flags, "--", *command, sampler=request.param,
-                                        **options))
+        return Chains.of(record_command("-F", 999, *ROOM, *flags, "--", *command,
+                                        sampler=request.param, **options))
 
     run.sampler = request.param
     return run
