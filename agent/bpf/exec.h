@@ -23,7 +23,7 @@ BZ_INLINE __u64 change_of(const struct inode* inode) {
 BZ_INLINE bool ran_just_now(const struct task_struct* task, const struct bz_exec* exec) {
   const struct inode* program = BPF_CORE_READ(task, mm, exe_file, f_inode);
   __u64 hash = mix(mix(0, (__u64)program), change_of(program));
-  hash = mix(mix(hash, exec->mount_namespace), exec->root_inode);
+  hash = mix(mix(hash, (__u64)exec->mount_namespace << 32 | exec->root_device), exec->root_inode);
   hash = mix(mix(hash, exec->cgroups[0]), exec->cgroups[1]);
   __u64* slot = &recent_execs[hash >> (64 - BZ_RECENT_EXEC_BITS)];
   const __u64 stamp = hash ^ exec->record.time >> BZ_EXEC_EPOCH_BITS;

@@ -186,7 +186,7 @@ void ProcessTable::Watch(Process& process, int tid, const Whereabouts& where) {
   ProcessImage& draft = process.draft;
   const bool lost_task = draft.task == 0 && tid != draft.pid;
   const bool unseeded = !process.complete && now_ >= process.next_look;
-  if (process.watched && !lost_task && !unseeded) return;
+  if (process.watched && !lost_task && !unseeded && !where.root) return;
 
   // Prefer the main thread, which tends to last, unless it has already exited.
   if (tid != draft.pid && (lost_task || !FileView::KeyOf(draft.task))) {

@@ -42,8 +42,8 @@ class CodeCache {
     uint64_t name;  // its address
   };
 
-  // Compiled code keeps the methods in it alive. So while the code that a method was read for is
-  // there, one read shows that the method is too, where naming it again takes nine.
+  // The JVM frees no method before the code that has it. So while the code that a method was read
+  // for is there, one read shows that the method is too, where naming it again takes nine.
   struct KnownMethod {
     JavaMethod method;
     uint64_t blob;
