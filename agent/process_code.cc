@@ -124,7 +124,7 @@ void ProcessCode::Walk(SampleInFlight& sample) {
   now_ = sample.time;
   RawSample& raw = sample.raw;
   TakeImage(*sample.image);
-  const bool runtimes_changed = runtimes_.Refresh(*image_, now_);
+  const bool runtimes_changed = runtimes_.Refresh(*image_, now_, sample.tid);
   CutAtReplacedCode(raw);
 
   const std::unique_ptr<UnfinishedWalk> unfinished = std::move(raw.unfinished);

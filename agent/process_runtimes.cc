@@ -103,10 +103,12 @@ void ProcessRuntimes::Step(bz_env& env, bz_walk& walk) {
   }
 }
 
-bool ProcessRuntimes::Refresh(const ProcessImage& image, uint64_t time) {
+bool ProcessRuntimes::Refresh(const ProcessImage& image, uint64_t time, int thread) {
   bool changed = false;
   for (const Attached& each : attached_) {
-    if (each.process != nullptr) changed |= each.process->Refresh(image, time);
+    if (each.process == nullptr) continue;
+    each.process->thread = thread;
+    changed |= each.process->Refresh(image, time);
   }
   if (changed) GatherFacts();
   return changed;

@@ -63,6 +63,8 @@ class RuntimeProcess {
   using CodeVisitor = std::function<void(uint64_t start, uint64_t size, const std::string& name)>;
   virtual bool ListCode(const CodeVisitor&) { return false; }
 
+  int thread = 0;  // of the sample in hand, or 0; set before Refresh
+
   RuntimeLayout layout;
   RuntimeFacts facts;
 

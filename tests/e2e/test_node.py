@@ -125,8 +125,9 @@ def test_churn_gives_no_wrong_name(containers, version, sampler):
 
 
 @each(NODES)
-def test_a_late_walk_gives_no_wrong_name(containers, version):
-    container = start_node(containers, version, "churn.js", flags=["--expose-gc"])
+@pytest.mark.parametrize("thread", ["main", "worker"])
+def test_a_late_walk_gives_no_wrong_name(containers, version, thread):
+    container = start_node(containers, version, "churn.js", thread, flags=["--expose-gc"])
     with Recorder("--cgroup", container.cgroup, "-F", 199, sampler="perf") as recorder:
         let_run(container.pid, 1)
         for _ in range(8):

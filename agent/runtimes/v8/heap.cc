@@ -170,6 +170,12 @@ std::optional<NamedFrame> V8Heap::Function(uint64_t shared, std::optional<int32_
   return frame;
 }
 
+bool V8Heap::IsInModule(uint64_t shared) {
+  const std::string file =
+      Text(Member(Member(shared, layout_.shared_script), kScriptName)).value_or("");
+  return file.starts_with('/') || file.starts_with("file:") || file.starts_with("node:");
+}
+
 uint64_t V8Heap::Bytecode(uint64_t shared) {
   uint64_t data = Member(shared, BZ_V8_SHARED_DATA);
   if (bz_v8_type(env_, data) == layout_.code_type) data = Member(data, layout_.code_data);

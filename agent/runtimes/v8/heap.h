@@ -24,6 +24,9 @@ class V8Heap {
 
   bool HasStamp(uint64_t shared, uint32_t stamp);
 
+  // Whether the function's script is named as Node names a module, and so is not from `eval`.
+  bool IsInModule(uint64_t shared);
+
   // `position` is in characters from the start of its script. Without one, there is no line.
   std::optional<NamedFrame> Function(uint64_t shared, std::optional<int32_t> position);
 

@@ -2,18 +2,23 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <deque>
 #include <optional>
+#include <vector>
 
 namespace brazier {
 
-// V8 numbers its scripts in order, so the sight of one shows that all before it exist by then.
+// An isolate numbers its scripts in order, so the sight of one shows that all before it exist.
 class ScriptAges {
  public:
+  static constexpr size_t kMaxBytes = 2048;
+
   // Times never go back.
   void Saw(uint32_t script, uint64_t time) {
     if (!sights_.empty() && script <= sights_.back().script) return;
-    // Without a sight, fewer scripts count as old. The first is kept, to say when we began.
+    // A sight that is dropped only makes fewer scripts count as old. The first says when we began.
+    if (sights_.size() > 1 && sights_.back().time < sights_.end()[-2].time + kSpacing) {
+      sights_.pop_back();
+    }
     if (sights_.size() == kMaxSights) sights_.erase(sights_.begin() + 1);
     sights_.push_back({time, script});
   }
@@ -25,14 +30,16 @@ class ScriptAges {
   }
 
  private:
-  static constexpr size_t kMaxSights = 256;
+  static constexpr uint64_t kSpacing = 50'000'000;
 
   struct Sight {
     uint64_t time;
     uint32_t script;
   };
 
-  std::deque<Sight> sights_;
+  static constexpr size_t kMaxSights = kMaxBytes / sizeof(Sight);
+
+  std::vector<Sight> sights_;
 };
 
 }  // namespace brazier

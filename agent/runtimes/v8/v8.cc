@@ -19,6 +19,7 @@ namespace {
 static_assert(sizeof(bz_v8_layout) <= sizeof(RuntimeLayout::settings));
 
 constexpr size_t kNameCacheBytes = 4 << 20;
+constexpr size_t kAgesBytes = 256 << 10;
 constexpr uint32_t kLargestCode = 1 << 20;
 
 // A function cannot be freed, and another made and compiled in its place, as quickly as this.
@@ -45,7 +46,7 @@ class V8Process : public RuntimeProcess {
   bool Refresh(const ProcessImage& image, uint64_t time) override {
     remote_.SetTask(image.task);
     time_ = time;
-    walking_ = moved_ = on_trust_ = false;
+    walking_ = false;
     if (std::exchange(version_, image.version) == image.version) return false;
     const auto before = std::exchange(layout.ranges, FindRanges(image));
     if (!layout.ranges.empty()) status = remote_.CheckAccess(layout.ranges.front().start);
@@ -63,15 +64,8 @@ class V8Process : public RuntimeProcess {
     bz_v8_step(&env, &stepper_, &walk);
     const bool pushed = walk.depth > before.depth && env.frames.back().kind == BZ_STEPPER_V8;
     if (!pushed || stepper_.frame.tier == BZ_V8_REGEXP) return;
-    const bool in_place = WasRunning(env, before);
-    moved_ |= !in_place;
-    if (!in_place || MayBeNewer(stepper_.frame.shared)) env.frames.back() = {.kind = BZ_STEPPER_V8};
-  }
-
-  void Arrange(std::vector<bz_frame>& frames, uint8_t& /*stop*/) override {
-    if (!on_trust_ || !moved_) return;
-    for (bz_frame& frame : frames) {
-      if (frame.kind == BZ_STEPPER_V8) frame = {.kind = BZ_STEPPER_V8};
+    if (!WasRunning(env, before) || MayBeNewer(stepper_.frame.shared)) {
+      env.frames.back() = {.kind = BZ_STEPPER_V8};
     }
   }
 
@@ -103,7 +97,9 @@ class V8Process : public RuntimeProcess {
     return names_.Insert(key, names, names->bytes());
   }
 
-  size_t bytes() const override { return sizeof *this + names_.bytes() + functions_.bytes(); }
+  size_t bytes() const override {
+    return sizeof *this + names_.bytes() + functions_.bytes() + ages_.bytes();
+  }
 
  private:
   using Key = std::pair<uint64_t, uint64_t>;
@@ -149,13 +145,18 @@ class V8Process : public RuntimeProcess {
 
   // A program that makes functions at a steady pace puts each in an earlier one's place, closure,
   // code and all. So a late walk names only scripts that were seen before the sample. For the first
-  // samples none was, and their stacks are trusted unless something in them has moved.
+  // samples none was, and it names those of modules, which are seldom replaced.
   bool MayBeNewer(uint64_t shared) {
     const uint32_t script = SeeScript(shared);
     if (MonotonicNow() < time_ + kPromptNanoseconds) return false;
-    const std::optional<uint32_t> newest = ages_.NewestAt(time_);
-    on_trust_ = !newest;
-    return newest && script > *newest;
+    const std::optional<uint32_t> newest = Ages().NewestAt(time_);
+    return newest ? script > *newest : !V8Heap(remote_, build_).IsInModule(shared);
+  }
+
+  // Each thread that runs JavaScript has an isolate of its own.
+  ScriptAges& Ages() {
+    ScriptAges* ages = ages_.Find(thread);
+    return ages != nullptr ? *ages : ages_.Insert(thread, {}, ScriptAges::kMaxBytes);
   }
 
   // Gives the id of the function's script.
@@ -163,7 +164,7 @@ class V8Process : public RuntimeProcess {
     const uint64_t script = bz_v8_member(remote_.env(), shared, build_.layout.shared_script);
     if (bz_v8_type(remote_.env(), script) != build_.layout.script_type) return UINT32_MAX;
     const auto id = static_cast<uint32_t>(bz_v8_identity(remote_.env(), script, 0) >> 32);
-    ages_.Saw(id, MonotonicNow());
+    Ages().Saw(id, MonotonicNow());
     return id;
   }
 
@@ -205,11 +206,9 @@ class V8Process : public RuntimeProcess {
   RemoteEnv remote_;
   uint64_t version_ = 0;
   HostStepper stepper_{};
-  uint64_t time_ = 0;      // of the sample in hand
-  bool walking_ = false;   // the host has begun to walk it
-  bool moved_ = false;     // one of its functions is no longer where the stack says
-  bool on_trust_ = false;  // it is late, and older than any sight of a script
-  ScriptAges ages_;
+  uint64_t time_ = 0;                           // of the sample in hand
+  bool walking_ = false;                        // the host has begun to walk it
+  LruCache<int, ScriptAges> ages_{kAgesBytes};  // by thread
   LruCache<Key, SharedNames> names_{kNameCacheBytes};
   LruCache<Key, SharedNames> functions_{kNameCacheBytes / 4};
 };

@@ -11,12 +11,23 @@ const make = (n) => vm.runInThisContext(
   `(function f${n}() { let x = 0; for (let i = 0; i < 4e6; ++i) x = (x * 31 + i) | 0; return x; })`,
   { filename: `g${n}.js` });
 
-require('fs').writeSync(1, 'ready\n');
-const live = [];
-for (let n = 10000; ; ++n) {
-  live[n % 5] = { n, f: make(n) };
-  const older = live[(n * 7) % 5] ?? live[n % 5];
-  lanes[n % 3](live[n % 5].f);
-  lanes[older.n % 3](older.f);
-  if (n % 2 === 0) global.gc();
+function churn() {
+  require('fs').writeSync(1, 'ready\n');
+  const live = [];
+  for (let n = 10000; ; ++n) {
+    live[n % 5] = { n, f: make(n) };
+    const older = live[(n * 7) % 5] ?? live[n % 5];
+    lanes[n % 3](live[n % 5].f);
+    lanes[older.n % 3](older.f);
+    if (n % 2 === 0) global.gc();
+  }
+}
+
+if (process.argv[2] === 'worker') {
+  // Meanwhile the main thread runs a script whose number is higher than any of the worker's.
+  for (let i = 0; i < 5000; ++i) vm.runInThisContext(`${i}`);
+  setInterval(vm.runInThisContext('(function late() { for (let i = 0; i < 4e6; ++i); })'), 10);
+  new (require('worker_threads').Worker)(__filename);
+} else {
+  churn();
 }
