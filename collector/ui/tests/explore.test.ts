@@ -97,7 +97,8 @@ test("zooming fetches the detail that was pruned", async (page, { url }) => {
   await shows(breadcrumb(page), /flush$/);
   await eventually(async () => {
     await page.keyboard.press("ArrowDown");
-    assert.match(await page.getByRole("tooltip").innerText(), /vfs_write/);
+    // The detail's arrival closes the tooltip, so this must press again rather than wait for it.
+    assert.match((await page.getByRole("tooltip").allInnerTexts()).join(), /vfs_write/);
   });
 });
 
