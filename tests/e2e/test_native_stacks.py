@@ -13,7 +13,7 @@ from rigs.binaries import (build_id, build_id_path, compile_c, compile_go, compi
                            sections, split_debug, tool, with_mini_debug_info)
 from rigs.chains import Chains
 from rigs.needs import need_tool
-from rigs.program import ROOM, wait_for
+from rigs.program import LONGER, ROOM, wait_for
 from rigs.stacks import record as record_command
 
 LLD = "-fuse-ld=lld -B/usr/lib/llvm-19/bin"
@@ -246,7 +246,8 @@ def test_go(record, toolchain, link):
      "time.now;.*"),
 ], ids=["cgo", "callback", "clock"])
 def test_go_across_stacks(record, toolchain, case, leaf, before, after):
-    stacks = record(compile_go(toolchain, "-ldflags=-w", cgo=True), case).having(leaf + END)
+    program = compile_go(toolchain, "-ldflags=-w", cgo=True)
+    stacks = record(program, case, LONGER).having(leaf + END)
     whole, cut = f"{GO};{before}{after}", CUT + after
     stacks.assert_all(f"{whole}|{cut}")
     # BPF copies the thread's stack until it has the tables, and the goroutine's is not in a copy.

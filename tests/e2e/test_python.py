@@ -7,7 +7,7 @@ import sys
 from rigs.agent import nowhere
 from rigs.java import RELEASES, jdk
 from rigs.needs import ROOT
-from rigs.program import check_memory, wait_for
+from rigs.program import LONGER, check_memory, wait_for
 from rigs.runtimes import (FAST, check_lines, check_share, doctor, forked_child, only,
                            resident_bytes, sample)
 from rigs.scripts import EVERYTHING, PYTHONS, each, python_prefix, start_python, wrong_name
@@ -109,7 +109,8 @@ def test_through_the_agent(containers, start_agent):
 
 
 def test_a_command_from_its_start():
-    script = "import time\ndef work():\n while time.process_time() < 1: sum(range(999))\nwork()"
+    script = ("import time\ndef work():\n"
+              f" while time.process_time() < {LONGER}: sum(range(999))\nwork()")
     stacks = record(*FAST, "--", python_prefix(NEWEST) / "bin/python3", "-c", script)
     stacks = only(stacks, lambda stack: "builtin_sum" in ";".join(stack))
     assert stacks.having("<module> (<string>)", "work (<string>)") >= 0.9, stacks

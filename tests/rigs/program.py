@@ -12,6 +12,8 @@ BRAZIER = BUILD / "brazier"
 SANITIZED = "BRAZIER_SANITIZED" in os.environ
 # A sanitized build makes its first tables slowly, and needs longer queues to keep every stack copy.
 ROOM = ["--memory-limit", "2G"] if SANITIZED else []
+# For the same reason, a workload that is sampled from its start runs this many times as long.
+LONGER = 4 if SANITIZED else 1
 
 
 def check_memory(used, limit):

@@ -4,6 +4,7 @@ package main
 import (
 	"os"
 	"runtime"
+	"strconv"
 	"syscall"
 	"time"
 )
@@ -54,8 +55,13 @@ func cpuTime() int64 {
 	return usage.Utime.Nano() + usage.Stime.Nano()
 }
 
+// A second argument multiplies the time for which it runs.
 func main() {
-	for end := cpuTime() + 400e6; cpuTime() < end; {
+	times := 1
+	if len(os.Args) > 2 {
+		times, _ = strconv.Atoi(os.Args[2])
+	}
+	for end := cpuTime() + 400e6*int64(times); cpuTime() < end; {
 		if run := cases[os.Args[1]]; run != nil {
 			run()
 		} else {
