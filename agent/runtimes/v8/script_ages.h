@@ -30,7 +30,7 @@ class ScriptAges {
   }
 
  private:
-  static constexpr uint64_t kSpacing = 50'000'000;
+  static constexpr uint64_t kSpacing = 100'000'000;
 
   struct Sight {
     uint64_t time;

@@ -5,7 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "agent/runtimes/v8/heap.h"
-#include "agent/runtimes/v8/script_ages.h"
+#include "agent/runtimes/v8/sightings.h"
 #include "agent/runtimes/v8/step.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -19,7 +19,6 @@ namespace {
 static_assert(sizeof(bz_v8_layout) <= sizeof(RuntimeLayout::settings));
 
 constexpr size_t kNameCacheBytes = 4 << 20;
-constexpr size_t kAgesBytes = 256 << 10;
 constexpr uint32_t kLargestCode = 1 << 20;
 
 // A function cannot be freed, and another made and compiled in its place, as quickly as this.
@@ -64,9 +63,8 @@ class V8Process : public RuntimeProcess {
     bz_v8_step(&env, &stepper_, &walk);
     const bool pushed = walk.depth > before.depth && env.frames.back().kind == BZ_STEPPER_V8;
     if (!pushed || stepper_.frame.tier == BZ_V8_REGEXP) return;
-    if (!WasRunning(env, before) || MayBeNewer(stepper_.frame.shared)) {
-      env.frames.back() = {.kind = BZ_STEPPER_V8};
-    }
+    const uint64_t code = CodeOfClosure(env, before);
+    if (code == 0 || MayBeAnother(code)) env.frames.back() = {.kind = BZ_STEPPER_V8};
   }
 
   SharedNames Name(const bz_frame& packed, uint64_t /*time*/) override {
@@ -98,7 +96,7 @@ class V8Process : public RuntimeProcess {
   }
 
   size_t bytes() const override {
-    return sizeof *this + names_.bytes() + functions_.bytes() + ages_.bytes();
+    return sizeof *this + names_.bytes() + functions_.bytes() + sightings_.bytes();
   }
 
  private:
@@ -127,45 +125,44 @@ class V8Process : public RuntimeProcess {
   }
 
   // The host follows the stack's pointers late, when other functions may be where they point. So
-  // it wants two of them to agree: the closure, and the code or the bytecode.
-  bool WasRunning(bz_env& env, bz_walk& walk) {
+  // it wants two of them to agree: the closure, and the code or the bytecode. Zero if they do not.
+  uint64_t CodeOfClosure(bz_env& env, bz_walk& walk) {
     const uint64_t shared = stepper_.frame.shared;
+    if (shared == 0) return 0;
     __u64 word = 0;
     if (stepper_.frame.tier != BZ_V8_COMPILED) {
-      return bz_read_stack(&env, &walk, walk.regs[BZ_REG_FP] - BZ_V8_FRAME_BYTECODE, &word) &&
-             shared != 0 && bz_v8_object(word) == V8Heap(remote_, build_).Bytecode(shared);
+      bz_read_stack(&env, &walk, walk.regs[BZ_REG_FP] - BZ_V8_FRAME_BYTECODE, &word);
+      const uint64_t bytecode = V8Heap(remote_, build_).Bytecode(shared);
+      return bz_v8_object(word) == bytecode ? bytecode : 0;
     }
     const auto is_its_closure = [&](uint64_t closure) {
       return bz_v8_member(&env, bz_v8_object(closure), build_.layout.function_shared) == shared;
     };
     bz_read_stack(&env, &walk, walk.regs[BZ_REG_FP] - BZ_V8_FRAME_FUNCTION, &word);
-    return (is_its_closure(word) || is_its_closure(walk.regs[BZ_V8_FUNCTION_REGISTER])) &&
-           FindCode(shared, bz_code_address(&walk));
+    if (!is_its_closure(word) && !is_its_closure(walk.regs[BZ_V8_FUNCTION_REGISTER])) return 0;
+    const std::optional<bz_v8_code> code = FindCode(shared, bz_code_address(&walk));
+    return code ? code->start : 0;
   }
 
   // A program that makes functions at a steady pace puts each in an earlier one's place, closure,
-  // code and all. So a late walk names only scripts that were seen before the sample. For the first
-  // samples none was, and it names those of modules, which are seldom replaced.
-  bool MayBeNewer(uint64_t shared) {
-    const uint32_t script = SeeScript(shared);
-    if (MonotonicNow() < time_ + kPromptNanoseconds) return false;
-    const std::optional<uint32_t> newest = Ages().NewestAt(time_);
-    return newest ? script > *newest : !V8Heap(remote_, build_).IsInModule(shared);
+  // code and all. So a late walk goes by what was seen before the sample. For the first samples
+  // nothing was, and it names the functions of modules, which are seldom replaced.
+  bool MayBeAnother(uint64_t code) {
+    const uint64_t shared = stepper_.frame.shared;
+    const std::optional<uint32_t> script = ScriptOf(shared);
+    if (!script) return true;
+    const Sightings::Function function = {code, stepper_.frame.stamp, *script};
+    const uint64_t now = MonotonicNow();
+    sightings_.Saw(thread, function, now);
+    if (now < time_ + kPromptNanoseconds) return false;
+    return sightings_.SawAnyBy(thread, time_) ? !sightings_.WasInPlace(thread, function, time_)
+                                              : !V8Heap(remote_, build_).IsInModule(shared);
   }
 
-  // Each thread that runs JavaScript has an isolate of its own.
-  ScriptAges& Ages() {
-    ScriptAges* ages = ages_.Find(thread);
-    return ages != nullptr ? *ages : ages_.Insert(thread, {}, ScriptAges::kMaxBytes);
-  }
-
-  // Gives the id of the function's script.
-  uint32_t SeeScript(uint64_t shared) {
+  std::optional<uint32_t> ScriptOf(uint64_t shared) {
     const uint64_t script = bz_v8_member(remote_.env(), shared, build_.layout.shared_script);
-    if (bz_v8_type(remote_.env(), script) != build_.layout.script_type) return UINT32_MAX;
-    const auto id = static_cast<uint32_t>(bz_v8_identity(remote_.env(), script, 0) >> 32);
-    Ages().Saw(id, MonotonicNow());
-    return id;
+    if (bz_v8_type(remote_.env(), script) != build_.layout.script_type) return std::nullopt;
+    return bz_v8_identity(remote_.env(), script, 0) >> 32;
   }
 
   std::optional<bz_v8_code> FindCode(uint64_t shared, uint64_t address) {
@@ -183,7 +180,7 @@ class V8Process : public RuntimeProcess {
     V8Heap heap(remote_, build_);
     const uint64_t shared = heap.Current(frame.shared);
     if (!heap.HasStamp(shared, frame.stamp)) return {};
-    SeeScript(shared);
+    if (const auto script = ScriptOf(shared)) sightings_.SawScript(thread, *script, MonotonicNow());
     for (const RuntimeLayout::Range& range : layout.ranges) {
       if (frame.tier != BZ_V8_COMPILED || range.part != BZ_V8_GENERATED) continue;
       for (uint64_t address = range.start + (frame.place - range.start) % kSpan;
@@ -206,9 +203,9 @@ class V8Process : public RuntimeProcess {
   RemoteEnv remote_;
   uint64_t version_ = 0;
   HostStepper stepper_{};
-  uint64_t time_ = 0;                           // of the sample in hand
-  bool walking_ = false;                        // the host has begun to walk it
-  LruCache<int, ScriptAges> ages_{kAgesBytes};  // by thread
+  uint64_t time_ = 0;     // of the sample in hand
+  bool walking_ = false;  // the host has begun to walk it
+  Sightings sightings_;
   LruCache<Key, SharedNames> names_{kNameCacheBytes};
   LruCache<Key, SharedNames> functions_{kNameCacheBytes / 4};
 };

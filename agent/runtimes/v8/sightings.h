@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+
+#include "agent/runtimes/v8/script_ages.h"
+#include "base/lru_cache.h"
+
+namespace brazier {
+
+// What has been seen in one process's heap, and when. A late walk finds today's function where the
+// sample's was, and this says whether they are the same. Times never go back.
+class Sightings {
+ public:
+  // A younger function is still being moved and compiled, often into a dead one's places.
+  static constexpr uint64_t kSettlingNanoseconds = 10'000'000'000;
+
+  struct Function {
+    uint64_t code;  // the address of its instructions or its bytecode
+    uint32_t stamp;
+    uint32_t script;
+  };
+
+  void SawScript(int thread, uint32_t script, uint64_t time) {
+    ScriptAges* ages = ages_.Find(thread);
+    if (ages == nullptr) ages = &ages_.Insert(thread, {}, ScriptAges::kMaxBytes);
+    ages->Saw(script, time);
+  }
+
+  void Saw(int thread, const Function& function, uint64_t time) {
+    SawScript(thread, function.script, time);
+    const Owner* owner = owners_.Find(function.code);
+    if (owner == nullptr || owner->stamp != function.stamp) {
+      owners_.Insert(function.code, {function.stamp, time}, 0);
+    }
+  }
+
+  bool SawAnyBy(int thread, uint64_t time) { return NewestAt(thread, time).has_value(); }
+
+  // Whether the function had been seen in that code by then, or its script long before.
+  bool WasInPlace(int thread, const Function& function, uint64_t time) {
+    const Owner* owner = owners_.Find(function.code);
+    if (owner != nullptr && owner->stamp == function.stamp && owner->since <= time) return true;
+    if (time < kSettlingNanoseconds) return false;
+    const std::optional<uint32_t> settled = NewestAt(thread, time - kSettlingNanoseconds);
+    return settled && function.script <= *settled;
+  }
+
+  size_t bytes() const { return ages_.bytes() + owners_.bytes(); }
+
+ private:
+  static constexpr size_t kCacheBytes = 256 << 10;
+
+  struct Owner {
+    uint32_t stamp;
+    uint64_t since;
+  };
+
+  std::optional<uint32_t> NewestAt(int thread, uint64_t time) {
+    const ScriptAges* ages = ages_.Find(thread);
+    return ages != nullptr ? ages->NewestAt(time) : std::nullopt;
+  }
+
+  LruCache<int, ScriptAges> ages_{kCacheBytes};    // each thread has an isolate of its own
+  LruCache<uint64_t, Owner> owners_{kCacheBytes};  // by code
+};
+
+}  // namespace brazier

@@ -1,0 +1,1 @@
+brazier_test(v8 v8)
