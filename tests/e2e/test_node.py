@@ -127,7 +127,9 @@ def test_churn_gives_no_wrong_name(containers, version, sampler):
 @each(NODES)
 @pytest.mark.parametrize("thread", ["main", "worker"])
 def test_a_late_walk_gives_no_wrong_name(containers, version, thread):
-    container = start_node(containers, version, "churn.js", thread, flags=["--expose-gc"])
+    # Lanes that move are rightly left unnamed, and without them a wrong name would not show.
+    flags = ["--expose-gc", "--no-compact-code-space"]
+    container = start_node(containers, version, "churn.js", thread, flags=flags)
     with Recorder("--cgroup", container.cgroup, "-F", 199, sampler="perf") as recorder:
         let_run(container.pid, 1)
         for _ in range(8):

@@ -29,12 +29,10 @@ class Sightings {
   void Saw(int thread, const Function& function, uint64_t time) {
     SawScript(thread, function.script, time);
     const Owner* owner = owners_.Find(function.code);
-    if (owner == nullptr || owner->stamp != function.stamp) {
-      owners_.Insert(function.code, {function.stamp, time}, 0);
-    }
+    if (owner != nullptr && owner->stamp == function.stamp) return;
+    reuses_code_ |= owner != nullptr;
+    owners_.Insert(function.code, {function.stamp, time}, 0);
   }
-
-  bool SawAnyBy(int thread, uint64_t time) { return NewestAt(thread, time).has_value(); }
 
   // Whether the function had been seen in that code by then, or its script long before.
   bool WasInPlace(int thread, const Function& function, uint64_t time) {
@@ -45,10 +43,19 @@ class Sightings {
     return settled && function.script <= *settled;
   }
 
+  // Whether functions take each other's places here, or its script may be from well after then.
+  bool Doubts(int thread, const Function& function, uint64_t time) {
+    const std::optional<uint32_t> newest = NewestAt(thread, time + kLoadingNanoseconds);
+    return reuses_code_ || (newest && function.script > *newest);
+  }
+
   size_t bytes() const { return ages_.bytes() + owners_.bytes(); }
 
  private:
   static constexpr size_t kCacheBytes = 256 << 10;
+
+  // A program that is starting runs a new module in each sample, and is first seen in it then.
+  static constexpr uint64_t kLoadingNanoseconds = 20'000'000;
 
   struct Owner {
     uint32_t stamp;
@@ -62,6 +69,7 @@ class Sightings {
 
   LruCache<int, ScriptAges> ages_{kCacheBytes};    // each thread has an isolate of its own
   LruCache<uint64_t, Owner> owners_{kCacheBytes};  // by code
+  bool reuses_code_ = false;
 };
 
 }  // namespace brazier

@@ -21,8 +21,9 @@ static_assert(sizeof(bz_v8_layout) <= sizeof(RuntimeLayout::settings));
 constexpr size_t kNameCacheBytes = 4 << 20;
 constexpr uint32_t kLargestCode = 1 << 20;
 
-// A function cannot be freed, and another made and compiled in its place, as quickly as this.
-constexpr uint64_t kPromptNanoseconds = 20'000'000;
+// Most walks are 2 or 3 ms late. A small heap can be collected, and another function compiled in a
+// dead one's place, in 15.
+constexpr uint64_t kPromptNanoseconds = 5'000'000;
 
 struct HostStepper : bz_v8 {
   const std::vector<RuntimeLayout::Range>* ranges;
@@ -145,8 +146,8 @@ class V8Process : public RuntimeProcess {
   }
 
   // A program that makes functions at a steady pace puts each in an earlier one's place, closure,
-  // code and all. So a late walk goes by what was seen before the sample. For the first samples
-  // nothing was, and it names the functions of modules, which are seldom replaced.
+  // code and all. So a late walk goes by what was seen before the sample. At first that is little,
+  // so it trusts modules, which are seldom replaced, while nothing speaks against them.
   bool MayBeAnother(uint64_t code) {
     const uint64_t shared = stepper_.frame.shared;
     const std::optional<uint32_t> script = ScriptOf(shared);
@@ -155,8 +156,9 @@ class V8Process : public RuntimeProcess {
     const uint64_t now = MonotonicNow();
     sightings_.Saw(thread, function, now);
     if (now < time_ + kPromptNanoseconds) return false;
-    return sightings_.SawAnyBy(thread, time_) ? !sightings_.WasInPlace(thread, function, time_)
-                                              : !V8Heap(remote_, build_).IsInModule(shared);
+    if (sightings_.WasInPlace(thread, function, time_)) return false;
+    return sightings_.Doubts(thread, function, time_) ||
+           !V8Heap(remote_, build_).IsInModule(shared);
   }
 
   std::optional<uint32_t> ScriptOf(uint64_t shared) {

@@ -44,6 +44,18 @@ TEST(Sightings, AnOldScriptCountsInAnyCodeOfItsOwnThread) {
   EXPECT_FALSE(sightings.WasInPlace(kThread + 1, older, kSecond + kSettling));
 }
 
+TEST(Sightings, ANewerScriptIsDoubtedAndAllAreOnceCodeIsReused) {
+  Sightings sightings;
+  const Sightings::Function older = {.code = 0x1000, .stamp = 1, .script = 90};
+  const Sightings::Function newer = {.code = 0x1000, .stamp = 2, .script = 91};
+  sightings.Saw(kThread, older, 2 * kSecond);
+  EXPECT_FALSE(sightings.Doubts(kThread, newer, 1 * kSecond));
+  EXPECT_TRUE(sightings.Doubts(kThread, newer, 3 * kSecond));
+  EXPECT_FALSE(sightings.Doubts(kThread, older, 3 * kSecond));
+  sightings.Saw(kThread, newer, 4 * kSecond);
+  EXPECT_TRUE(sightings.Doubts(kThread, older, 5 * kSecond));
+}
+
 TEST(Sightings, ScriptsSettleWhileNewOnesKeepComing) {
   Sightings sightings;
   constexpr uint32_t kScripts = 60'000;  // one a millisecond
