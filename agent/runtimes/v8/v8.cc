@@ -84,14 +84,14 @@ class V8Process : public RuntimeProcess {
 
     const Key function(frame.shared << 8 | (frame.tier == BZ_V8_COMPILED), frame.stamp);
     auto names = std::make_shared<NamedFrames>(NamedFrames{Read(frame)});
-    if (names->frames.empty()) {
-      const SharedNames* known = functions_.Find(function);
-      return known != nullptr ? *known : unknown;
-    }
-    if (functions_.Find(function) == nullptr) {
+    const SharedNames* known = functions_.Find(function);
+    if (names->frames.empty()) return known != nullptr ? *known : unknown;
+    if (known == nullptr) {
       auto bare = std::make_shared<NamedFrames>(NamedFrames{{names->frames.front()}});
       bare->frames.front().line = 0;
       functions_.Insert(function, bare, bare->bytes());
+    } else if ((*known)->frames.front().file != names->frames.front().file) {
+      return *known;  // it has died, and another string is where its file's name was
     }
     return names_.Insert(key, names, names->bytes());
   }
