@@ -115,7 +115,8 @@ class RunningPipeline : public Pipeline {
       const std::lock_guard lock(mutex_);
       to_prepare_.insert(to_prepare_.end(), pids.begin(), pids.end());
     }
-    Flush(kPreparePatience);
+    if (Flush(kPreparePatience)) return;
+    LogInfo("the target's programs are still being read, so the first stacks may be incomplete");
   }
 
   void RenameFromDownloads(Profile& profile) override { conveyor_.Rename(profile); }
@@ -183,8 +184,8 @@ class RunningPipeline : public Pipeline {
     conveyor_.Add(std::move(sample), slot.hurried);
   }
 
-  // Returns once everything that has happened so far is through every stage, or the time is up.
-  void Flush(absl::Duration patience = absl::InfiniteDuration()) {
+  // Waits until everything that has happened so far is through every stage. False if time ran out.
+  bool Flush(absl::Duration patience = absl::InfiniteDuration()) {
     const auto flush = std::make_shared<std::promise<void>>();
     const std::future<void> done = flush->get_future();
     {
@@ -192,8 +193,11 @@ class RunningPipeline : public Pipeline {
       flushes_.push_back(flush);
     }
     wake_.Ring();
-    if (patience == absl::InfiniteDuration()) return done.wait();
-    done.wait_for(absl::ToChronoMilliseconds(patience));
+    if (patience != absl::InfiniteDuration()) {
+      return done.wait_for(absl::ToChronoMilliseconds(patience)) == std::future_status::ready;
+    }
+    done.wait();
+    return true;
   }
 
   void SetSlot(uint32_t index, Slot slot) {
