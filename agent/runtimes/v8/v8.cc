@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "agent/runtimes/v8/heap.h"
+#include "agent/runtimes/v8/known_functions.h"
 #include "agent/runtimes/v8/sightings.h"
 #include "agent/runtimes/v8/step.h"
 #include "base/clock.h"
@@ -82,16 +83,12 @@ class V8Process : public RuntimeProcess {
     if (frame.tier == BZ_V8_REGEXP) return regexp;
     if (frame.shared == 0) return unknown;
 
-    const Key function(frame.shared << 8 | (frame.tier == BZ_V8_COMPILED), frame.stamp);
-    auto names = std::make_shared<NamedFrames>(NamedFrames{Read(frame)});
-    const SharedNames* known = functions_.Find(function);
-    if (names->frames.empty()) return known != nullptr ? *known : unknown;
-    if (known == nullptr) {
-      auto bare = std::make_shared<NamedFrames>(NamedFrames{{names->frames.front()}});
-      bare->frames.front().line = 0;
-      functions_.Insert(function, bare, bare->bytes());
-    } else if ((*known)->frames.front().file != names->frames.front().file) {
-      return *known;  // it has died, and another string is where its file's name was
+    const KnownFunctions::Function function = {frame.shared, frame.stamp,
+                                               frame.tier == BZ_V8_COMPILED};
+    const auto names = std::make_shared<NamedFrames>(NamedFrames{Read(frame)});
+    if (names->frames.empty() || !functions_.Accept(function, names->frames.front())) {
+      const SharedNames known = functions_.Find(function);
+      return known != nullptr ? known : unknown;
     }
     return names_.Insert(key, names, names->bytes());
   }
@@ -209,7 +206,7 @@ class V8Process : public RuntimeProcess {
   bool walking_ = false;  // the host has begun to walk it
   Sightings sightings_;
   LruCache<Key, SharedNames> names_{kNameCacheBytes};
-  LruCache<Key, SharedNames> functions_{kNameCacheBytes / 4};
+  KnownFunctions functions_{kNameCacheBytes / 4};
 };
 
 class V8Binary : public RuntimeBinary {

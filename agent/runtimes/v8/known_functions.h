@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include "agent/runtimes/named_frames.h"
+#include "base/lru_cache.h"
+
+namespace brazier {
+
+// Each function's name as it was first read, for when the heap no longer has it.
+class KnownFunctions {
+ public:
+  struct Function {
+    uint64_t shared;
+    uint32_t stamp;
+    bool compiled;
+  };
+
+  explicit KnownFunctions(size_t budget) : names_(budget) {}
+
+  // With no line and nothing inlined, or null.
+  SharedNames Find(const Function& function) {
+    if (const SharedNames* known = names_.Find(KeyOf(function, function.compiled))) return *known;
+    const SharedNames* in_other_tier = names_.Find(KeyOf(function, !function.compiled));
+    return in_other_tier != nullptr ? Keep(function, (*in_other_tier)->frames.front()) : nullptr;
+  }
+
+  // Takes what has just been read. False if the function was in another file before: it has died,
+  // and another string is where its file's name was.
+  bool Accept(const Function& function, const NamedFrame& read) {
+    const SharedNames known = Find(function);
+    if (known != nullptr && known->frames.front().file == read.file) return true;
+    // During a collection, a file's name may be unreadable.
+    if (known != nullptr && !known->frames.front().file.empty()) return false;
+    Keep(function, read);
+    return true;
+  }
+
+  size_t bytes() const { return names_.bytes(); }
+
+ private:
+  using Key = std::pair<uint64_t, uint32_t>;
+
+  static Key KeyOf(const Function& function, bool compiled) {
+    return {function.shared * 2 + (compiled ? 1 : 0), function.stamp};
+  }
+
+  SharedNames Keep(const Function& function, NamedFrame frame) {
+    frame.line = 0;
+    frame.flags = function.compiled ? Frame::kCompiled : 0;
+    const auto bare = std::make_shared<NamedFrames>(NamedFrames{{std::move(frame)}});
+    return names_.Insert(KeyOf(function, function.compiled), bare, bare->bytes());
+  }
+
+  LruCache<Key, SharedNames> names_;
+};
+
+}  // namespace brazier
