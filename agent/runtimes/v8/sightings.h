@@ -30,15 +30,20 @@ class Sightings {
     SawScript(thread, function.script, time);
     const Owner* owner = owners_.Find(function.code);
     if (owner != nullptr && owner->stamp == function.stamp) return;
-    reuses_code_ |= owner != nullptr;
-    owners_.Insert(function.code, {function.stamp, time}, 0);
+    const bool replaces = owner != nullptr;
+    reuses_code_ |= replaces;
+    owners_.Insert(function.code, {function.stamp, replaces, time}, 0);
   }
 
-  // Whether the function had been seen in that code by then, or its script long before.
+  // Whether the function had been seen in that code by then, or its script long before. That is
+  // not enough where another function was the last one seen in the code.
   bool WasInPlace(int thread, const Function& function, uint64_t time) {
     const Owner* owner = owners_.Find(function.code);
-    if (owner != nullptr && owner->stamp == function.stamp && owner->since <= time) return true;
-    if (time < kSettlingNanoseconds) return false;
+    const bool owns = owner != nullptr && owner->stamp == function.stamp;
+    if (owns && owner->since <= time) return true;
+    if ((owner != nullptr && (!owns || owner->replaces)) || time < kSettlingNanoseconds) {
+      return false;
+    }
     const std::optional<uint32_t> settled = NewestAt(thread, time - kSettlingNanoseconds);
     return settled && function.script <= *settled;
   }
@@ -59,6 +64,7 @@ class Sightings {
 
   struct Owner {
     uint32_t stamp;
+    bool replaces;
     uint64_t since;
   };
 

@@ -44,6 +44,25 @@ TEST(Sightings, AnOldScriptCountsInAnyCodeOfItsOwnThread) {
   EXPECT_FALSE(sightings.WasInPlace(kThread + 1, older, kSecond + kSettling));
 }
 
+TEST(Sightings, AnOldScriptDoesNotCountInCodeThatWasAnothersAtTheSample) {
+  Sightings sightings;
+  const Sightings::Function first = {.code = 0x1000, .stamp = 1, .script = 90};
+  const Sightings::Function second = {.code = 0x1000, .stamp = 2, .script = 90};
+  sightings.Saw(kThread, first, kSecond);
+  sightings.Saw(kThread, second, 3 * kSettling);
+  EXPECT_FALSE(sightings.WasInPlace(kThread, second, 2 * kSettling));
+  EXPECT_TRUE(sightings.WasInPlace(kThread, second, 4 * kSettling));
+}
+
+TEST(Sightings, AScriptFirstSeenJustAfterTheSampleIsNotDoubted) {
+  Sightings sightings;
+  const Sightings::Function loading = {.code = 0x1000, .stamp = 1, .script = 91};
+  sightings.SawScript(kThread, 90, kSecond);
+  sightings.Saw(kThread, loading, 2 * kSecond);
+  EXPECT_FALSE(sightings.Doubts(kThread, loading, 2 * kSecond - kSecond / 100));
+  EXPECT_TRUE(sightings.Doubts(kThread, loading, 2 * kSecond - kSecond / 10));
+}
+
 TEST(Sightings, ANewerScriptIsDoubtedAndAllAreOnceCodeIsReused) {
   Sightings sightings;
   const Sightings::Function older = {.code = 0x1000, .stamp = 1, .script = 90};
