@@ -37,8 +37,8 @@ def sample(guest, runtime, *words):
     pid = int(guest.shell(f"{command} >/tmp/log 2>&1 & echo $!").stdout)
     guest.shell(f"until grep -q ready /tmp/log; do kill -0 {pid} || break; sleep 1; done; "
                 "cat /tmp/log; grep -q ready /tmp/log")
-    # `record` gives itself 10 s to read the runtime. Sharing the emulated CPU evenly, it needs
-    # more, and more again if the host is slow to serve the file.
+    # Python's frames need `record` to have read the runtime, for which it waits 10 s. Sharing the
+    # emulated CPU evenly it needs more, and more again if the host is slow to serve the file.
     guest.shell(f"cat /proc/{pid}/exe >/dev/null && renice -n 19 -p {pid}")
     stacks = guest.record("--sampler", "bpf", "--memory-limit", "1G", "-F", 199, "-d", "2s",
                           "-p", pid)
