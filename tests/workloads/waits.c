@@ -7,12 +7,14 @@
 //   waits rally N                    for each byte of input, two threads on one CPU pass a byte to
 //                                    and fro N times; prints the CPU nanoseconds for each switch
 #define _GNU_SOURCE
+#include <linux/perf_event.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -27,10 +29,21 @@ static long microseconds(clockid_t clock) {
   return time.tv_sec * 1000000 + time.tv_nsec / 1000;
 }
 
+// perf's task clock starts at the switch to a thread. CLOCK_THREAD_CPUTIME_ID can start at its
+// wake-up, which in a virtual machine can hide over ten microseconds of each wait.
+static int task_clock;
+
+static void open_task_clock(void) {
+  struct perf_event_attr event = {
+      .type = PERF_TYPE_SOFTWARE, .size = sizeof event, .config = PERF_COUNT_SW_TASK_CLOCK};
+  task_clock = syscall(SYS_perf_event_open, &event, 0, -1, -1, 0);
+}
+
 // Inlined, so that its system calls count for the caller.
 static inline long time_off_cpu(void) {
-  const long running = microseconds(CLOCK_THREAD_CPUTIME_ID);
-  return microseconds(CLOCK_MONOTONIC) - running;
+  long running;
+  if (read(task_clock, &running, sizeof running) != sizeof running) exit(1);
+  return microseconds(CLOCK_MONOTONIC) - running / 1000;
 }
 
 KEEP static long short_nap(long length) {
@@ -50,7 +63,7 @@ KEEP static void* parked(void* unused) {
 }
 
 KEEP static void* napping(void* unused) {
-  for (;;) sink += short_nap(700);
+  for (;;) usleep(700);
 }
 
 KEEP static void* spinning(void* unused) {
@@ -103,6 +116,7 @@ int main(int argc, char** argv) {
   if (argc < 3) return 2;
   const long count = atol(argv[2]);
   if (strcmp(argv[1], "naps") == 0) {
+    open_task_clock();
     long totals[2] = {};
     for (long i = 0; i < count; ++i) {
       totals[0] += short_nap(atol(argv[3]));
