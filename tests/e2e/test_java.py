@@ -135,7 +135,7 @@ def test_a_tracepoint(containers):
 @pytest.mark.parametrize("release", [release for release in TESTED if release >= 21])
 def test_virtual_threads(containers, release):
     container = start_mixed(containers, release, "-Djdk.virtualThreadScheduler.parallelism=2",
-                            "Mixed", "virtual:mounted", "virtual:parked")
+                            "Mixed", "virtual")
     let_run(container.pid, 1)
     stacks = only(sample(container, 1), lambda s: "Mixed.spin" in plain(s))
     carrier = "java.util.concurrent.ForkJoinWorkerThread.run"

@@ -78,11 +78,17 @@ public class Mixed {
     }
   }
 
-  /** Each argument names a method; "virtual:" before it asks for a virtual thread. */
+  /** Each argument names a method, or is "virtual" for mounted() and parked() as virtual threads. */
   public static void main(String[] arguments) throws Exception {
     if (System.getProperty("library") != null) System.load(System.getProperty("library"));
     for (String argument : arguments) {
-      Method method = Mixed.class.getDeclaredMethod(argument.replace("virtual:", ""));
+      if (argument.equals("virtual")) {
+        // No reflection: from JDK 24 on, a thread that waits for one of its locks leaves its carrier.
+        virtual().newThread(Mixed::mounted).start();
+        virtual().newThread(Mixed::parked).start();
+        continue;
+      }
+      Method method = Mixed.class.getDeclaredMethod(argument);
       Runnable task = () -> {
         try {
           method.invoke(null);
@@ -90,7 +96,7 @@ public class Mixed {
           throw new AssertionError(e);
         }
       };
-      (argument.startsWith("virtual:") ? virtual().newThread(task) : new Thread(task, argument)).start();
+      new Thread(task, argument).start();
     }
     System.out.println("ready");
     Thread.sleep(Long.MAX_VALUE);
