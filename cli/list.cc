@@ -8,12 +8,14 @@
 #include "agent/events/event_names.h"
 #include "agent/events/processor_events.h"
 #include "agent/events/tracefs.h"
+#include "agent/sampling/bpf/heap_probes.h"
 #include "agent/sampling/bpf/hooks.h"
 #include "base/log.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/support/target_flags.h"
+#include "profile/memory.h"
 
 namespace brazier {
 namespace {
@@ -24,6 +26,7 @@ struct Section {
 };
 
 constexpr Section kTime = {"time", "Time"};
+constexpr Section kMemory = {"memory", "Memory"};
 constexpr Section kHardware = {"hw", "Hardware event"};
 constexpr Section kSoftware = {"sw", "Software event"};
 constexpr Section kCache = {"cache", "Hardware cache event"};
@@ -68,9 +71,10 @@ class Listing {
 
  private:
   static bool IsSection(const std::string& word) {
-    return std::ranges::any_of(std::initializer_list<Section>{kTime, kHardware, kSoftware, kCache,
-                                                              kPmu, kTracepoint, kProbe, kUsdt},
-                               [&](const Section& section) { return word == section.word; });
+    return std::ranges::any_of(
+        std::initializer_list<Section>{kTime, kMemory, kHardware, kSoftware, kCache, kPmu,
+                                       kTracepoint, kProbe, kUsdt},
+        [&](const Section& section) { return word == section.word; });
   }
 
   std::vector<std::string> patterns_;
@@ -82,6 +86,11 @@ void AddMachineEvents(Listing& listing) {
   const bool has_btf = access("/sys/kernel/btf/vmlinux", F_OK) == 0;
   for (const char* name : {"off-cpu", "wall"})
     listing.Add(kTime, name, has_btf ? "" : kUnsupported);
+  const char* probes = HeapProbes::Check().ok() ? "" : "for Go only here";
+  listing.Add(kMemory, kRetained, probes);
+  listing.Add(kMemory, kAllocated, probes);
+  listing.Add(kMemory, kInUse, "for Go only");
+  listing.Add(kMemory, kResident, has_btf ? "" : kUnsupported);
   for (const NamedEvent& event : GenericEvents()) {
     const bool hardware = event.type == PERF_TYPE_HARDWARE;
     listing.Try(event.type == PERF_TYPE_HW_CACHE ? kCache
@@ -112,9 +121,10 @@ int RunList(const Arguments& arguments) {
   Flags flags("list", "Lists the events that -e takes, and marks those that do not work here.");
   std::vector<std::string> patterns;
   Target target;
-  flags.Positional("PATTERN", &patterns,
-                   "Part of a name, with * and ?; or time, hw, sw, cache, pmu, tracepoint, probe "
-                   "or usdt");
+  flags.Positional(
+      "PATTERN", &patterns,
+      "Part of a name, with * and ?; or time, memory, hw, sw, cache, pmu, tracepoint, probe "
+      "or usdt");
   AddTargetFlags(flags, &target);
   flags.Footer(
       "With a target, it adds the USDT probes of the files that the target maps.\n\n"

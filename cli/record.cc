@@ -18,6 +18,7 @@
 #include "cli/support/child.h"
 #include "cli/support/outputs.h"
 #include "cli/support/sampling_flags.h"
+#include "profile/levels.h"
 #include "profile/views/summary.h"
 #include "profile/waits.h"
 
@@ -76,7 +77,8 @@ absl::Status Deliver(Profile& profile, const std::vector<std::string>& events, b
     });
   }
   WriteOutput(STDERR_FILENO, FormatSummary(profile, events)).IgnoreError();
-  if (profile.samples.empty()) {
+  // The summary of a level says why it is empty.
+  if (profile.samples.empty() && (events.empty() || !std::ranges::all_of(events, IsLevel))) {
     LogInfo(
         "no samples: the target was idle or too brief, or the event did not occur. Try a longer "
         "capture, a higher rate (-F), or -e off-cpu to see where it waits");

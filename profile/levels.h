@@ -3,6 +3,7 @@
 #pragma once
 
 #include "absl/strings/match.h"
+#include "profile/memory.h"
 #include "profile/profile.h"
 
 namespace brazier {
@@ -12,7 +13,9 @@ inline constexpr char kLevelSuffix[] = "_level";
 
 inline bool IsLevel(absl::string_view event) {
   return absl::StartsWith(event, "inuse_") || absl::StartsWith(event, "goroutine") ||
-         event == "threadcreate" || event == "live" || absl::EndsWith(event, kLevelSuffix);
+         event == "threadcreate" || event == "live" || event == kRetained || event == kResident ||
+         event == kResidentGrowth || event == kMemoryUsed || event == kMemoryLimit ||
+         absl::EndsWith(event, kLevelSuffix);
 }
 
 // Gives each snapshot its one sample with the empty stack, by which the collector counts them. The

@@ -20,7 +20,7 @@ BZ_INLINE bool bz_continues_burst(struct bz_env* env) {
 }
 
 BZ_INLINE __u32 bz_mirror_of(const struct bz_env* env) {
-  return bpf_get_smp_processor_id() * BZ_CONTEXTS + env->context;
+  return bpf_get_smp_processor_id() * BZ_SCRATCH_SPACES + env->context;
 }
 
 // True at the end of the copy, or if the ring is full.

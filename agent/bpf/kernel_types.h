@@ -227,4 +227,5 @@ struct bpf_iter__task {  // NOLINT(bugprone-reserved-identifier)
 struct perf_event_context {
   __u64 regs[BZ_PT_REGS_WORDS];
   __u64 sample_period;
+  __u64 address;
 };

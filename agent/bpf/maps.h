@@ -45,7 +45,7 @@ struct bz_env {
 
 struct {
   __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-  __uint(max_entries, BZ_CONTEXTS);
+  __uint(max_entries, BZ_SCRATCH_SPACES);
   __uint(key_size, 4);
   __uint(value_size, sizeof(struct bz_env));
 } scratch SEC(".maps");
@@ -109,6 +109,7 @@ struct bz_programs perf_steppers SEC(".maps");
 struct bz_programs trace_steppers SEC(".maps");
 struct bz_programs probe_steppers SEC(".maps");
 struct bz_programs sched_steppers SEC(".maps");
+struct bz_programs heap_steppers SEC(".maps");
 
 // By value, so that a caller's `context` stays a constant. A program that so much as mentions
 // another context's table of steppers is refused.
@@ -123,7 +124,7 @@ BZ_INLINE struct bz_env* bz_claimed(__u32 context) {
   if (context == BZ_CONTEXT_PERF_EVENT) return bz_scratch(0);
   const __u64 owner = bpf_get_current_task() | context;
 #pragma unroll
-  for (__u32 key = 1; key < BZ_CONTEXTS; ++key) {
+  for (__u32 key = 1; key < BZ_SCRATCH_SPACES; ++key) {
     struct bz_env* env = bz_scratch(key);
     if (env && env->owner == owner) return env;
   }
@@ -136,7 +137,7 @@ BZ_INLINE struct bz_env* bz_claim(__u32 context) {
   if (bz_claimed(context)) return NULL;
   const __u64 owner = bpf_get_current_task() | context;
 #pragma unroll
-  for (__u32 key = 1; key < BZ_CONTEXTS; ++key) {
+  for (__u32 key = 1; key < BZ_SCRATCH_SPACES; ++key) {
     struct bz_env* env = bz_scratch(key);
     if (!env) continue;
     // Whoever is alone in asking has it. This needs no atomic operation but adding.
@@ -156,6 +157,7 @@ BZ_INLINE void bz_run(void* ctx, __u32 context, __u32 program) {
   if (context == BZ_CONTEXT_TRACEPOINT) bpf_tail_call(ctx, &trace_steppers, program);
   if (context == BZ_CONTEXT_PROBE) bpf_tail_call(ctx, &probe_steppers, program);
   if (context == BZ_CONTEXT_SCHEDULER) bpf_tail_call(ctx, &sched_steppers, program);
+  if (context == BZ_CONTEXT_HEAP) bpf_tail_call(ctx, &heap_steppers, program);
 }
 
 // The stepper that follows those of the process before `slot`, which have taken their heap frames.

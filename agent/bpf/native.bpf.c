@@ -97,3 +97,4 @@ SEC("perf_event") int finish_perf_event(void* ctx) { return bz_finish(BZ_CONTEXT
 SEC("tracepoint") int finish_tracepoint(void* ctx) { return bz_finish(BZ_CONTEXT_TRACEPOINT); }
 SEC("kprobe") int finish_probe(void* ctx) { return bz_finish(BZ_CONTEXT_PROBE); }
 SEC("raw_tp") int finish_scheduler(void* ctx) { return bz_finish(BZ_CONTEXT_SCHEDULER); }
+SEC("kprobe") int finish_heap(void* ctx) { return bz_finish(BZ_CONTEXT_HEAP); }

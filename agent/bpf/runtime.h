@@ -39,7 +39,7 @@ __noinline int bz_leave_heap(__u32 context) {
     __u64 sample; /* the time of the last that began */                                          \
   };                                                                                             \
   struct {                                                                                       \
-    __uint(max_entries, BZ_CONTEXTS);                                                            \
+    __uint(max_entries, BZ_SCRATCH_SPACES);                                                      \
     __uint(key_size, 4);                                                                         \
     __uint(value_size, sizeof(struct bz_runtime_state));                                         \
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);                                                     \

@@ -174,6 +174,7 @@ BZ_INLINE struct bz_env* begin_own_sample(__u32 context, const struct bz_record*
   }
   env->sample.record = *record;
   env->sample.wait = (struct bz_wait){};
+  env->sample.about = BZ_ABOUT_NOTHING;
   announce_cgroups(env->sample.cgroups, bpf_get_current_task());
   return env;
 }
@@ -218,6 +219,7 @@ BZ_INLINE int take_timed_sample(void* ctx, __u64 weight, bool in_kernel) {
     announce_cgroups(sample->cgroups, address);
   }
   sample->wait.part = BZ_NO_WAIT;
+  sample->about = BZ_ABOUT_NOTHING;
   bool has_process = begin_sample(ctx, env, weight, in_kernel);
   if (has_process && !known) {
     const enum source_of_process source = find_process(env, task);

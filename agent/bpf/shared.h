@@ -1,6 +1,7 @@
 // What the kernel programs and user space both read. C.
 #pragma once
 
+#include "agent/bpf/blocks.h"
 #include "agent/unwind/walk.h"
 
 // Each program type has its own steppers, since a tail call cannot cross types.
@@ -9,8 +10,11 @@ enum bz_context {
   BZ_CONTEXT_TRACEPOINT,
   BZ_CONTEXT_PROBE,
   BZ_CONTEXT_SCHEDULER,  // raw tracepoints, which need no tracefs
+  BZ_CONTEXT_HEAP,       // uprobes that are planted many at once
   BZ_CONTEXTS,
 };
+
+enum { BZ_SCRATCH_SPACES = 4 };  // the walks that one CPU may have under way
 
 // After the steppers in a context's table of programs: sends the sample.
 enum { BZ_PROGRAM_FINISH = BZ_STEPPERS };
@@ -60,6 +64,7 @@ struct bz_settings {
   __u64 period;    // hits of a tracepoint or probe for each sample, or nanoseconds of waiting
   __u64 interval;  // without a period, the nanoseconds between samples to aim for on each CPU
   __u8 calls[BZ_CALL_NUMBERS];  // enum bz_call, by number
+  __u64 huge_pages;             // in a huge page; 0 if that cannot be told from the count of pages
 };
 
 // In the map of cgroup verdicts, this key holds the verdict for cgroups that are not listed.
@@ -181,7 +186,12 @@ struct bz_wait {
 struct bz_sample {
   struct bz_record record;
   __u64 weight;
-  struct bz_wait wait;
+  union {  // by `about`. None reaches a wait's `part`
+    struct bz_wait wait;
+    struct bz_touch touch;
+    struct bz_block block;
+    struct bz_kill kill;
+  };
   __u64 cgroups[2];  // keys of the v2 cgroup and of the v1 cgroup, or 0
   struct bz_identity identity;
   __u64 as_of;  // of the mappings that the walk used
@@ -191,7 +201,7 @@ struct bz_sample {
   __u8 stop;
   __u8 urgent;  // user space should read the process before it changes
   __u8 yields;  // it leaves part of the ring to the continuous profile
-  __u8 unused;
+  __u8 about;   // enum bz_about
 };
 
 enum { BZ_COPY_PAGE = 4096, BZ_MAX_COPY_PAGES = 64 };

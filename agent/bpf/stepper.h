@@ -100,4 +100,5 @@ BZ_INLINE int bz_hand_over(void* ctx, __u32 context, struct bz_env* env) {
   SEC("perf_event") int step_perf_event(void* ctx) { return drive(ctx, BZ_CONTEXT_PERF_EVENT); } \
   SEC("tracepoint") int step_tracepoint(void* ctx) { return drive(ctx, BZ_CONTEXT_TRACEPOINT); } \
   SEC("kprobe") int step_probe(void* ctx) { return drive(ctx, BZ_CONTEXT_PROBE); }               \
-  SEC("raw_tp") int step_scheduler(void* ctx) { return drive(ctx, BZ_CONTEXT_SCHEDULER); }
+  SEC("raw_tp") int step_scheduler(void* ctx) { return drive(ctx, BZ_CONTEXT_SCHEDULER); }       \
+  SEC("kprobe") int step_heap(void* ctx) { return drive(ctx, BZ_CONTEXT_HEAP); }

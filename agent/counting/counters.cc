@@ -49,7 +49,7 @@ absl::StatusOr<std::vector<CountedEvent>> ParseEventList(absl::string_view list)
   std::vector<CountedEvent> events;
   for (const auto& [name, joins_previous] : listed) {
     ASSIGN_OR_RETURN(EventKind event, FindEvent(name));
-    if (event.is_probe() || event.sees_waits()) {
+    if (event.needs_bpf()) {
       return absl::InvalidArgumentError(event.name + " is not a counter; use 'brazier record'");
     }
     events.push_back({std::move(event), joins_previous});

@@ -21,7 +21,7 @@ constexpr char kUnsupportedCure[] = "use a supported version, or have the runtim
 
 void AddRuntimes(const Mapping& mapping, const ElfFile* elf, ModuleReport& report) {
   for (const Runtime& runtime : Runtimes()) {
-    if (runtime.only_in_dumps || !runtime.matches(mapping)) continue;
+    if (runtime.only_inspected || !runtime.matches(mapping)) continue;
     const absl::Status status = runtime.load(elf).status();
     report.runtime |= !absl::IsNotFound(status);
     if (status.ok()) {

@@ -143,6 +143,16 @@ absl::Status ElfFile::ReadAddress(uint64_t address, void* buffer, size_t size) c
   return absl::OutOfRangeError("no segment holds the address");
 }
 
+std::optional<uint64_t> ElfFile::FileOffset(uint64_t address, uint32_t permission) const {
+  for (const ElfSegment& segment : segments()) {
+    if (segment.type == PT_LOAD && (segment.flags & permission) != 0 &&
+        address >= segment.address && address - segment.address < segment.file_size) {
+      return address - segment.address + segment.offset;
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<uint64_t> ElfFile::LoadBias(uint64_t start, uint64_t length, uint64_t offset) const {
   // lld and mold pack segments into shared file pages, so the mapping's first page may also hold
   // the end of another segment. The mapped one is the executable one that overlaps it most.

@@ -81,6 +81,9 @@ class ElfFile {
   // Reads what a loadable segment puts at an ELF address.
   absl::Status ReadAddress(uint64_t address, void* buffer, size_t size) const;
 
+  // The file offset of an ELF address, in a segment that has the permission (PF_*).
+  std::optional<uint64_t> FileOffset(uint64_t address, uint32_t permission) const;
+
   // What to subtract from a runtime address to get the ELF address, for an executable mapping
   // that puts file offset `offset` at `start`. Linkers differ in how the two relate.
   std::optional<uint64_t> LoadBias(uint64_t start, uint64_t length, uint64_t offset) const;

@@ -14,6 +14,7 @@
 #include "agent/events/processor_events.h"
 #include "agent/events/tracefs.h"
 #include "base/fd.h"
+#include "profile/memory.h"
 
 namespace brazier {
 namespace {
@@ -55,6 +56,7 @@ std::string Nearest(absl::string_view wrong, const std::vector<std::string>& nam
 
 absl::Status Unknown(const std::string& name) {
   std::vector<std::string> names = {"cpu", "off-cpu", "wall"};
+  names.insert(names.end(), std::begin(kMemoryEvents), std::end(kMemoryEvents));
   for (const auto& events : {GenericEvents(), PmuEvents()}) {
     for (const NamedEvent& event : events) names.push_back(event.name);
   }
@@ -103,6 +105,11 @@ absl::StatusOr<EventKind> ReadEvent(absl::string_view name) {
                      .source = name == "wall"   ? Source::kWall
                                : name == "dump" ? Source::kDump
                                                 : Source::kOffCpu};
+  }
+  if (std::ranges::count(kMemoryEvents, name) > 0) {
+    return EventKind{.type = PERF_TYPE_SOFTWARE,
+                     .config = PERF_COUNT_SW_PAGE_FAULTS_MIN,
+                     .source = name == kResident ? Source::kResident : Source::kHeap};
   }
   if (absl::ConsumePrefix(&name, "kprobe:")) {
     return ReadProbe(Source::kKprobe, name, "kprobe:SYMBOL");

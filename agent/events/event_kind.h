@@ -13,7 +13,7 @@ namespace brazier {
 
 // Something that the kernel can count and sample.
 struct EventKind {
-  enum class Source { kPerf, kKprobe, kUprobe, kUsdt, kOffCpu, kWall, kDump };
+  enum class Source { kPerf, kKprobe, kUprobe, kUsdt, kOffCpu, kWall, kDump, kResident, kHeap };
 
   std::string name;
   uint32_t type = 0;  // this and the next six are as in perf_event_attr
@@ -33,6 +33,8 @@ struct EventKind {
   bool counts_waits() const;
   bool is_dump() const { return source == Source::kDump; }  // every thread, once
   bool sees_waits() const { return counts_waits() || is_dump(); }
+  bool is_memory() const { return source == Source::kResident || source == Source::kHeap; }
+  bool needs_bpf() const { return source != Source::kPerf; }
   bool has_hits() const;  // software sees each one, so that all can be sampled
 
   // Sets the attributes that say what to count.

@@ -17,17 +17,6 @@ constexpr size_t kMaxSymbolBytes = 64 << 20;
 constexpr size_t kMaxNoteBytes = 4 << 20;
 constexpr uint32_t kUsdtNote = 3;
 
-// Only in a segment with the permission.
-std::optional<uint64_t> FileOffset(const ElfFile& elf, uint64_t address, uint32_t permission) {
-  for (const ElfSegment& segment : elf.segments()) {
-    if (segment.type == PT_LOAD && (segment.flags & permission) != 0 &&
-        address >= segment.address && address - segment.address < segment.file_size) {
-      return address - segment.address + segment.offset;
-    }
-  }
-  return std::nullopt;
-}
-
 bool IsCalled(absl::string_view symbol, absl::string_view name) {
   if (symbol.substr(0, symbol.find('@')) == name) return true;
   // Demangling is slow, and a mangled name holds its last part as it is.
@@ -58,7 +47,7 @@ std::vector<ProbeSite> FindFunctions(const ElfFile& elf, absl::string_view name)
               name)) {
         return;
       }
-      if (const auto offset = FileOffset(elf, symbol.st_value, PF_X)) offsets.insert(*offset);
+      if (const auto offset = elf.FileOffset(symbol.st_value, PF_X)) offsets.insert(*offset);
     };
     ForEachRecord<Elf64_Sym>(elf.fd(), table.offset, table.size, visit).IgnoreError();
   }
@@ -85,11 +74,11 @@ std::vector<ProbeSite> ListUsdtSites(const ElfFile& elf) {
     const absl::string_view name = StringAt(note, 24 + provider.size() + 1);
     // Prelinking moves sections and leaves notes as they were.
     const uint64_t moved = base != nullptr ? base->address - LoadAt<uint64_t>(note, 8) : 0;
-    const auto code = FileOffset(elf, LoadAt<uint64_t>(note, 0) + moved, PF_X);
+    const auto code = elf.FileOffset(LoadAt<uint64_t>(note, 0) + moved, PF_X);
     if (header.n_type != kUsdtNote || name.empty() || !code) continue;
     const auto semaphore = LoadAt<uint64_t>(note, 16);
     sites.push_back({absl::StrCat(provider, ":", name), *code,
-                     semaphore != 0 ? FileOffset(elf, semaphore + moved, PF_W).value_or(0) : 0});
+                     semaphore != 0 ? elf.FileOffset(semaphore + moved, PF_W).value_or(0) : 0});
   }
   return sites;
 }

@@ -1,1 +1,1 @@
-brazier_library(pipeline bpf_sampler perf_sampler profile runtimes symbols unwind_tables waits)
+brazier_library(pipeline bpf_sampler heaps perf_sampler profile runtimes symbols unwind_tables waits)

@@ -38,7 +38,12 @@ class Accumulator {
 
   // As a window ends, gives what is to have that time, each with a sample that says whose it is.
   using SnapshotSink = absl::FunctionRef<void(const SampleInFlight&, const Entry&)>;
-  virtual void EndWindow(SnapshotSink, std::map<std::string, int64_t>& /*drops*/) {}
+  struct Window {
+    bool last;
+    std::map<std::string, int64_t>& drops;
+    std::map<std::string, std::string>& notes;
+  };
+  virtual void EndWindow(SnapshotSink, const Window&) {}
 
   // These two are for waits, before and after each sweep; see agent/bpf/known_waits.h.
   virtual WaitGuidance Guide() { return {}; }
@@ -50,6 +55,7 @@ class Accumulator {
 SampleInFlight OwnerOf(const SampleInFlight& sample);
 
 // For the continuous profile of waits, `adapting_period` is the least. It grows when they are many.
+// Those of memory are in their own headers.
 std::unique_ptr<Accumulator> AccumulatorFor(const EventKind& event, int64_t adapting_period = 0);
 
 }  // namespace brazier

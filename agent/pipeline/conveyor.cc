@@ -14,6 +14,7 @@ namespace {
 constexpr int kEagerTidyings = 4;
 
 constexpr size_t kBatches = 16;  // to the budget, at least
+constexpr size_t kReadBatch = 512;
 
 }  // namespace
 
@@ -70,12 +71,14 @@ void Conveyor::Hurry(const SampleInFlight& sample, int urgent_samples) {
   const ProfileBuilder::Options& options = sample.destination->options();
   if (options.continuous && !sample.raw.urgent) return;
   uint64_t due = 0;
-  if (options.continuous && !options.hits && urgent_samples > kPromptSamples) {
+  if (options.continuous && options.series.period > 0 && !options.hits &&
+      urgent_samples > kPromptSamples) {
     const int64_t period = std::min(options.series.period, kLongestDelayNanoseconds);
     due = MonotonicNow() + std::uniform_int_distribution<int64_t>(0, period)(dice_);
   }
   due_ = std::min(due, due_.value_or(due));
-  name_soon_ |= !options.continuous || urgent_samples <= kPromptSamples;
+  name_soon_ |=
+      !options.continuous || urgent_samples <= kPromptSamples || sample.raw.about == BZ_ABOUT_KILL;
 }
 
 void Conveyor::Add(SampleInFlight sample) {
@@ -155,6 +158,24 @@ void Conveyor::Inspect(std::shared_ptr<const ProcessImage> image,
     SampleBatch batch = walker_.Inspect({.time = now, .image = image, .destination = destination});
     // One process at a time, since these are outside the queue's budget.
     if (!batch.empty()) OnNamer([&] { namer_.Deliver(batch); });
+  });
+}
+
+void Conveyor::AddRead(std::shared_ptr<const ProcessImage> image,
+                       std::shared_ptr<ProfileBuilder> destination, std::vector<RawSample> samples,
+                       uint64_t now) {
+  seen_.try_emplace(image->serial);
+  walk_stage_.Post([this, now, image = std::move(image), destination = std::move(destination),
+                    samples = std::make_shared<std::vector<RawSample>>(std::move(samples))] {
+    // A few at a time, since these are outside the queue's budget.
+    for (SampleBatch batch; !samples->empty(); samples->pop_back()) {
+      samples->back().container = image->container;
+      walker_.Walk(batch.emplace_back(
+          SampleInFlight{now, 0, std::move(samples->back()), image, destination}));
+      if (batch.size() < kReadBatch && samples->size() > 1) continue;
+      OnNamer([&] { namer_.Deliver(batch); });
+      batch.clear();
+    }
   });
 }
 

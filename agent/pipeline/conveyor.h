@@ -39,6 +39,11 @@ class Conveyor {
                std::shared_ptr<ProfileBuilder> destination, uint64_t now);
   void Forget(uint64_t serial);
 
+  // For samples that user space has made, with whole lists of frames.
+  void AddRead(std::shared_ptr<const ProcessImage> image,
+               std::shared_ptr<ProfileBuilder> destination, std::vector<RawSample> samples,
+               uint64_t now);
+
   // Call it about once a second. It wakes the other threads only when that may do some good.
   void Tidy(uint64_t now);
 

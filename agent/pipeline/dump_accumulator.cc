@@ -42,7 +42,7 @@ class Dump : public Accumulator {
     }
   }
 
-  void EndWindow(SnapshotSink sink, std::map<std::string, int64_t>& drops) override {
+  void EndWindow(SnapshotSink sink, const Window& window) override {
     FindMutexOwners();
     absl::flat_hash_map<int, std::shared_ptr<const ContainerRef>> containers;  // by process
     for (auto& [tid, thread] : threads_) {
@@ -59,7 +59,7 @@ class Dump : public Accumulator {
       task.owner.raw.container = container->second;
       Emit(task, sink);
     }
-    if (omitted_ > 0) drops["threads beyond the limit"] += std::exchange(omitted_, 0);
+    if (omitted_ > 0) window.drops["threads beyond the limit"] += std::exchange(omitted_, 0);
     threads_.clear();
     tasks_.clear();
   }

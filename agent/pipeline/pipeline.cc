@@ -12,7 +12,9 @@
 #include "agent/containers/tasks.h"
 #include "agent/events/rights.h"
 #include "agent/pipeline/conveyor.h"
+#include "agent/pipeline/heap_accumulator.h"
 #include "agent/pipeline/profile_builder.h"
+#include "agent/pipeline/resident_accumulator.h"
 #include "agent/pipeline/tracker.h"
 #include "agent/pipeline/waking.h"
 #include "agent/processes/program_files.h"
@@ -30,6 +32,7 @@ constexpr size_t kMaxPrepared = 128;
 constexpr absl::Duration kPreparePatience = absl::Seconds(10);  // a slow board may need it
 
 constexpr uint64_t kSweepNanoseconds = 900'000'000;
+constexpr uint64_t kReadHeapsNanoseconds = 2'000'000'000;
 constexpr int64_t kLeastContinuousWaitPeriod = BZ_LONG_WAIT_NANOSECONDS;
 
 // A dump's threads that are on a CPU get this many turns to leave it, or to meet its clock.
@@ -86,6 +89,10 @@ absl::StatusOr<SamplingOptions> SamplingFor(const RecordingOptions& options) {
   ASSIGN_OR_RETURN(sampling.event, ForSampling(std::move(sampling.event)));
   if (sampling.event.is_dump()) {
     sampling.period = FairPeriod(kDumpFrequency);
+    return sampling;
+  }
+  if (sampling.event.is_memory()) {
+    sampling.period = 1;  // these choose their own samples
     return sampling;
   }
   // The kernel would fire less often than that, and still give each sample that weight.
@@ -155,10 +162,8 @@ class RunningPipeline : public Pipeline {
   void ReadProcesses(const Selection& selection) {
     std::vector<int> pids = ListProcesses(selection);
     if (pids.size() > kMaxPrepared) return;
-    {
-      const std::lock_guard lock(mutex_);
-      to_prepare_.insert(to_prepare_.end(), pids.begin(), pids.end());
-    }
+    for (const int pid : pids)
+      WithImage(pid, [this](auto image, uint64_t now) { conveyor_.Prepare(image, now); });
     if (Flush(kPreparePatience)) return;
     LogInfo("the target's programs are still being read, so the first stacks may be incomplete");
   }
@@ -170,8 +175,25 @@ class RunningPipeline : public Pipeline {
       return dump->Note("tasks and locks",
                         absl::StrCat("not read for over ", kMaxPrepared, " processes"));
     }
+    for (const int pid : pids)
+      WithImage(pid,
+                [this, dump](auto image, uint64_t now) { conveyor_.Inspect(image, dump, now); });
+  }
+
+  // Waits until they are through.
+  void AddRead(int pid, const std::shared_ptr<ProfileBuilder>& destination,
+               std::vector<RawSample> samples) {
+    WithImage(pid, [&, this](auto image, uint64_t now) {
+      conveyor_.AddRead(image, destination, std::move(samples), now);
+    });
+    Flush();
+  }
+
+  // The tracker's thread calls `job` by the next Flush.
+  using ImageJob = std::function<void(std::shared_ptr<const ProcessImage>, uint64_t now)>;
+  void WithImage(int pid, ImageJob job) {
     const std::lock_guard lock(mutex_);
-    for (const int pid : pids) to_inspect_.emplace_back(pid, dump);
+    jobs_.emplace_back(pid, std::move(job));
   }
 
   // Waits until `deadline` at the latest. True if something has only just happened.
@@ -202,20 +224,17 @@ class RunningPipeline : public Pipeline {
       const bool woken = Rest(next_trim);
       wake_.Clear();
       std::vector<std::shared_ptr<std::promise<void>>> flushes;
-      std::vector<int> to_prepare;
-      std::vector<std::pair<int, std::shared_ptr<ProfileBuilder>>> to_inspect;
+      std::vector<std::pair<int, ImageJob>> jobs;
       {
         const std::lock_guard lock(mutex_);
-        to_prepare.swap(to_prepare_);
-        to_inspect.swap(to_inspect_);
+        jobs.swap(jobs_);
         flushes.swap(flushes_);
       }
       if (woken || !flushes.empty()) absl::SleepFor(kPause);
       const uint64_t now = MonotonicNow();
       tracker_.Advance(now - kInFlightNanoseconds);
       conveyor_.SendHurried();
-      for (const int pid : to_prepare) conveyor_.Prepare(tracker_.Image(pid), now);
-      for (const auto& [pid, dump] : to_inspect) conveyor_.Inspect(tracker_.Image(pid), dump, now);
+      for (const auto& [pid, job] : jobs) job(tracker_.Image(pid), now);
       for (const auto& flush : flushes) conveyor_.Flush([flush] { flush->set_value(); });
       if (now < next_trim) continue;
       next_trim = now + kTrimNanoseconds;
@@ -234,6 +253,9 @@ class RunningPipeline : public Pipeline {
     if (sample.raw.container == nullptr && slot.builder->options().needs_container) {
       return slot.builder->Drop("pod unknown", 1);
     }
+    if (const auto& on_kill = slot.builder->options().on_kill;
+        on_kill && sample.raw.about == BZ_ABOUT_KILL)
+      on_kill(KillOf(sample));
     sample.destination = slot.builder;
     conveyor_.Add(std::move(sample));
   }
@@ -265,8 +287,7 @@ class RunningPipeline : public Pipeline {
   std::mutex mutex_;
   std::array<Slot, BZ_MAX_RECORDINGS> slots_;
   std::vector<std::shared_ptr<std::promise<void>>> flushes_;
-  std::vector<int> to_prepare_;
-  std::vector<std::pair<int, std::shared_ptr<ProfileBuilder>>> to_inspect_;
+  std::vector<std::pair<int, ImageJob>> jobs_;
   Doorbell wake_;
   std::atomic<bool> hurried_ = false;
   std::atomic<bool> closing_ = false;
@@ -278,8 +299,9 @@ class RunningPipeline : public Pipeline {
 
 class RunningPipeline::RunningRecording : public Recording {
  public:
-  RunningRecording(RunningPipeline& pipeline, uint32_t index, Slot slot, bool waits)
-      : pipeline_(pipeline), index_(index), waits_(waits), slot_(std::move(slot)) {}
+  RunningRecording(RunningPipeline& pipeline, uint32_t index, Slot slot, bool waits,
+                   HeapTracer* heaps)
+      : pipeline_(pipeline), index_(index), waits_(waits), heaps_(heaps), slot_(std::move(slot)) {}
   ~RunningRecording() override { RunningRecording::Stop(); }
 
   absl::Status Start() {
@@ -306,7 +328,9 @@ class RunningPipeline::RunningRecording : public Recording {
     if (slot_.sampling != nullptr) {
       const bool sweep = waits_ && MonotonicNow() >= next_sweep_;
       if (sweep) Sweep(Sampling::Sweep::kRegular);
-      if (sweep || slot_.is_continuous()) pipeline_.Flush(kTakePatience);
+      if (heaps_ != nullptr && (slot_.is_continuous() || MonotonicNow() >= next_sweep_))
+        ReadHeaps();
+      if (sweep || (slot_.is_continuous() && heaps_ == nullptr)) pipeline_.Flush(kTakePatience);
     }
     Profile profile = slot_.builder->Take();
     profile.notes["sampler"] = std::string(pipeline_.sampler());
@@ -324,6 +348,7 @@ class RunningPipeline::RunningRecording : public Recording {
       Sweep(Sampling::Sweep::kLast);
       slot_.builder->End();  // taking the hooks away is slow
     }
+    if (heaps_ != nullptr && !slot_.is_continuous()) ReadHeaps();
     slot_.sampling->Stop();
     if (!waits_) slot_.builder->End();
     pipeline_.Flush();
@@ -340,6 +365,13 @@ class RunningPipeline::RunningRecording : public Recording {
   int64_t samples() const override { return slot_.builder->samples(); }
 
  private:
+  void ReadHeaps() {
+    heaps_->ReadProfiles([this](int pid, std::vector<RawSample> samples) {
+      pipeline_.AddRead(pid, slot_.builder, std::move(samples));
+    });
+    next_sweep_ = MonotonicNow() + kReadHeapsNanoseconds;
+  }
+
   Sampling::Swept Sweep(Sampling::Sweep sweep) {
     WaitGuidance guidance = {.period = period_};
     if (sweep != Sampling::Sweep::kLight) {
@@ -364,6 +396,7 @@ class RunningPipeline::RunningRecording : public Recording {
   RunningPipeline& pipeline_;
   const uint32_t index_;
   const bool waits_;
+  HeapTracer* const heaps_;  // the slot's sampling, or null
   uint64_t next_sweep_ = 0;
   int64_t period_ = 0;  // as the last guidance had it
   std::mutex mutex_;
@@ -377,20 +410,29 @@ absl::StatusOr<std::unique_ptr<Recording>> RunningPipeline::Record(
   ASSIGN_OR_RETURN(SamplingOptions sampling, SamplingFor(options));
   const bool waits = sampling.event.counts_waits();
   const bool dumps = sampling.event.is_dump();
+  const bool bytes = sampling.event.is_memory();
   const Series series = {.event = sampling.event.name,
-                         .unit = sampling.event.is_clock() && !dumps ? "nanoseconds" : "count",
-                         .period = dumps   ? 1
-                                   : waits ? 0
-                                           : sampling.period,
+                         .unit = bytes                                 ? "bytes"
+                                 : sampling.event.is_clock() && !dumps ? "nanoseconds"
+                                                                       : "count",
+                         .period = dumps            ? 1
+                                   : waits || bytes ? 0
+                                                    : sampling.period,
                          .capture_id = options.capture_id};
+  std::shared_ptr<HeapTracer> heaps;
+  if (sampling.event.source == EventKind::Source::kHeap)
+    heaps = std::make_shared<HeapTracer>(sampling);
   Slot slot = {std::make_shared<ProfileBuilder>(
       ProfileBuilder::Options{.series = series,
                               .max_stack = sampling.max_depth,
                               .max_bytes = options.max_bytes,
                               .continuous = options.continuous,
                               .needs_container = options.needs_container,
-                              .hits = sampling.event.has_hits()},
-      AccumulatorFor(sampling.event, options.continuous ? sampling.period : 0))};
+                              .hits = sampling.event.has_hits() && !bytes,
+                              .on_kill = options.on_kill},
+      heaps != nullptr ? MakeHeapAccumulator(sampling, heaps)
+      : bytes          ? MakeResidentAccumulator(options.continuous)
+                       : AccumulatorFor(sampling.event, options.continuous ? sampling.period : 0))};
   {
     const std::lock_guard lock(mutex_);
     while (sampling.recording < slots_.size() && slots_[sampling.recording].builder != nullptr) {
@@ -400,17 +442,22 @@ absl::StatusOr<std::unique_ptr<Recording>> RunningPipeline::Record(
       return absl::ResourceExhaustedError(absl::StrCat(slots_.size(), " recordings are running"));
     }
     slots_[sampling.recording] = slot;
-    sampling.yields = !options.continuous && std::ranges::any_of(slots_, &Slot::is_continuous);
+    sampling.yields =
+        (!options.continuous || bytes) && std::ranges::any_of(slots_, &Slot::is_continuous);
   }
-  absl::StatusOr<std::unique_ptr<Sampling>> opened = source_->Open(sampling);
-  if (!opened.ok()) {
+  if (heaps != nullptr) {
+    heaps->Open(*source_, sampling);
+    slot.sampling = heaps;
+  } else if (absl::StatusOr<std::unique_ptr<Sampling>> opened = source_->Open(sampling);
+             opened.ok()) {
+    slot.sampling = *std::move(opened);
+  } else {
     SetSlot(sampling.recording, {});
     return opened.status();
   }
-  slot.sampling = *std::move(opened);
   SetSlot(sampling.recording, slot);
-  auto recording =
-      std::make_unique<RunningRecording>(*this, sampling.recording, std::move(slot), waits);
+  auto recording = std::make_unique<RunningRecording>(*this, sampling.recording, std::move(slot),
+                                                      waits, heaps.get());
   RETURN_IF_ERROR(recording->Start());
   if (dumps) recording->Dump(options.selection);
   // The perf sampler reports changes to processes only from here on.

@@ -3,11 +3,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "agent/cgroups/selection.h"
+#include "agent/pipeline/oom_kill.h"
 #include "base/status.h"
 #include "profile/profile.h"
 
@@ -42,6 +44,9 @@ struct RecordingOptions {
   bool continuous = false;
   // Drops and counts the samples of a process that was gone before its cgroup could be read.
   bool needs_container = false;
+  // Called at once, on the pipeline's own thread, when a process of the target is killed for
+  // memory.
+  std::function<void(const OomKill&)> on_kill;
 };
 
 // Sampling goes on from Pipeline::Record until Stop or destruction. It must not outlive its
@@ -53,6 +58,7 @@ class Recording {
   // The samples and drops since the last Take. Series carry the labels container_id, pod_uid and
   // process. Samples of the last moments may still be on their way, unless Stop has returned.
   // For off-cpu and wall, threads that are still waiting count up to now, at most once a second.
+  // A capture of live memory has nothing before Stop.
   virtual Profile Take() = 0;
 
   // Ends the sampling, and waits until every sample that was taken is named.

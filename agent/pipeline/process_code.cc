@@ -62,7 +62,7 @@ void ProcessCode::TakeImage(const ProcessImage& image) {
   // No image has these any more, so no sample can lie in them.
   absl::erase_if(modules_, [](const auto& entry) { return entry.second.area.use_count() == 1; });
   for (const Runtime& runtime : Runtimes()) {
-    if (!runtime.only_in_dumps) Find(runtime, runtimes_);
+    if (!runtime.only_inspected) Find(runtime, runtimes_);
   }
   binaries_.executables().Observe(image.mappings, runtimes_.empty());
 }
@@ -202,7 +202,7 @@ Inspection ProcessCode::Inspect(const ProcessImage& image, uint64_t time,
   NameCache no_names(0);
   ProcessRuntimes others(no_names);
   for (const Runtime& runtime : Runtimes()) {
-    if (runtime.only_in_dumps) Find(runtime, others);
+    if (runtime.only_inspected) Find(runtime, others);
   }
   for (ProcessRuntimes* each : {&others, &runtimes_}) {
     each->Refresh(image, time);

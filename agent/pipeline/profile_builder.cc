@@ -4,6 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "agent/pipeline/oom_kill.h"
+#include "profile/memory.h"
 #include "profile/waits.h"
 
 namespace brazier {
@@ -69,6 +71,12 @@ SeriesId ProfileBuilder::SeriesOf(const SampleInFlight& sample) {
 void ProfileBuilder::Add(const SampleInFlight& sample, int64_t time,
                          absl::Span<const SharedNames> stack) {
   const std::lock_guard lock(mutex_);
+  if (sample.raw.about == BZ_ABOUT_KILL) {
+    const std::string kill = KillOf(sample).Describe();
+    profile_.notes[kOomKill] =
+        ++kills_ == 1 ? kill : absl::StrCat(kills_, " processes; last, ", kill);
+    if (options_.series.event != kResident) return;
+  }
   accumulator_->Add(sample, stack,
                     [&](const Accumulator::Entry& entry) { Append(sample, time, entry); });
 }
@@ -177,12 +185,13 @@ Profile ProfileBuilder::Take() {
   const int64_t end = end_time_ != 0 ? end_time_ : absl::GetCurrentTimeNanos();
   accumulator_->EndWindow([&](const SampleInFlight& owner,
                               const Accumulator::Entry& entry) { Append(owner, end - 1, entry); },
-                          profile_.drops);
+                          {end_time_ != 0, profile_.drops, profile_.notes});
   Profile taken = std::exchange(profile_, Profile());
   taken.end_time = profile_.start_time = end;
   if (options_.hits) std::ranges::stable_sort(taken.samples, {}, &Sample::time);  // for repeats
   if (IsWaitEvent(options_.series.event)) ShareReleases(taken);
-  taken.notes.merge(runtime_notes_.Notes(/*with_shares=*/!IsWaitEvent(options_.series.event)));
+  taken.notes.merge(runtime_notes_.Notes(/*with_shares=*/!IsWaitEvent(options_.series.event) &&
+                                         options_.series.unit != "bytes"));
   Forget();
   series_ids_.clear();
   return taken;

@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "agent/pipeline/accumulators.h"
+#include "agent/pipeline/oom_kill.h"
 #include "agent/pipeline/runtime_notes.h"
 #include "agent/pipeline/sample_in_flight.h"
 #include "profile/profile.h"
@@ -21,7 +22,8 @@ class ProfileBuilder {
     size_t max_bytes = 0;
     bool continuous = false;
     bool needs_container = false;
-    bool hits = false;  // of an event that may come in bursts
+    bool hits = false;                            // of an event that may come in bursts
+    std::function<void(const OomKill&)> on_kill;  // for the pipeline to call
   };
 
   ProfileBuilder(Options options, std::unique_ptr<Accumulator> accumulator);
@@ -63,6 +65,7 @@ class ProfileBuilder {
   RuntimeNotes runtime_notes_;
   int64_t start_time_ = 0;  // of the first profile
   int64_t end_time_ = 0;
+  int64_t kills_ = 0;
   // These two hold their keys, so that an address cannot come to mean something else.
   absl::flat_hash_map<SharedNames, FrameIds> frames_;
   absl::flat_hash_map<std::pair<std::shared_ptr<const ContainerRef>, StringId>, SeriesId>

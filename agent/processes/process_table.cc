@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "agent/containers/tasks.h"
+#include "base/clock.h"
 
 namespace brazier {
 namespace {
@@ -301,6 +303,13 @@ void ProcessTable::Sweep() {
   for (const int pid : ended) Remove(pid);
   files_.Trim(now_);
   std::erase_if(views_, [](const auto& entry) { return entry.second.expired(); });
+}
+
+absl::StatusOr<std::shared_ptr<const ProcessImage>> ReadImage(int pid) {
+  RETURN_IF_ERROR(Annotate(ReadExecutableAreas(pid).status(), absl::StrCat("process ", pid)));
+  ProcessTable processes({[](int) { return false; }, [](uint64_t) {}});
+  processes.SetTime(MonotonicNow());
+  return processes.Image(pid, pid);
 }
 
 }  // namespace brazier

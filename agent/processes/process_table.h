@@ -94,4 +94,7 @@ class ProcessTable {
   MovedCodeFinder moved_code_{files_};
 };
 
+// A process as /proc shows it now, for a look without a table.
+absl::StatusOr<std::shared_ptr<const ProcessImage>> ReadImage(int pid);
+
 }  // namespace brazier

@@ -26,6 +26,7 @@
 #include "agent/bpf/code.h"
 #include "agent/bpf/shared.h"
 #include "agent/processes/process_image.h"
+#include "agent/runtimes/heap.h"
 #include "agent/runtimes/inspection.h"
 #include "agent/runtimes/named_frames.h"
 #include "agent/runtimes/process_handle.h"
@@ -100,6 +101,10 @@ class RuntimeProcess {
   // For a dump, after Refresh. Frames that it adds are given to Name.
   virtual void Inspect(Inspection&) {}
 
+  // For a profile of memory, after Refresh, on a process of its own. The result may refer to this
+  // object and to `file`, the runtime's. Null if it cannot say anything of its heap.
+  virtual std::unique_ptr<Heap> OpenHeap(const ElfFile& /*file*/) { return nullptr; }
+
   RuntimeLayout layout;
   RuntimeFacts facts;
 
@@ -136,8 +141,11 @@ struct Runtime {
   // It has frames that are not on the stack. It may have `ranges` too.
   bool frames_on_heap = false;
 
-  // Its code is walked and named like any other, so it is looked for only in a dump.
-  bool only_in_dumps = false;
+  // Its code is walked and named like any other, so it is not looked for in samples.
+  bool only_inspected = false;
+
+  // Whether a program keeps a heap profile of its own (Heap::keeps_profile), if any does.
+  bool (*keeps_heap_profile)(const ElfFile& elf) = nullptr;
 
   // Whether a mapping may be this runtime, by its file's content or, failing that, its name. It is
   // quick, and any thread may ask.

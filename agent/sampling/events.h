@@ -36,9 +36,15 @@ struct RawSample {
   uint8_t stop = BZ_STOP_ROOT;
   bool urgent = true;  // its process should be read before it changes
   std::unique_ptr<UnfinishedWalk> unfinished;
-  bz_identity identity{};  // these three are from the BPF sampler only
+  bz_identity identity{};  // the rest are from the BPF sampler only
   uint64_t as_of = 0;
-  bz_wait wait{};
+  union {  // as in bz_sample
+    bz_wait wait{};
+    bz_touch touch;
+    bz_block block;
+    bz_kill kill;
+  };
+  uint8_t about = BZ_ABOUT_NOTHING;
 
   size_t bytes() const {
     return 2 * sizeof *this + kernel.size() * 8 + frames.size() * sizeof(bz_frame) +

@@ -16,6 +16,7 @@
 
 namespace brazier {
 
+class HeapProbes;
 class KernelTables;
 struct ProcessImage;
 
@@ -61,6 +62,9 @@ class Sampling {
 
   // Adds the samples that the kernel has lost since the last call, by reason.
   virtual void TakeDrops(std::map<std::string, int64_t>& drops) = 0;
+
+  // For an event of the heap.
+  virtual HeapProbes* heap_probes() { return nullptr; }
 
   // For what the kernel could not filter: whether a sample of this process belongs.
   virtual bool Wants(const ProcessImage&, const ContainerRef&) const { return true; }

@@ -21,7 +21,8 @@ CaptureFlags::CaptureFlags(Flags& flags) : flags_(flags) {
     return absl::OkStatus();
   };
   flags.AddRepeated("-e,--event", "EVENT,...", add_events,
-                    "What to sample: cpu (the default), off-cpu, wall, or see 'brazier list'");
+                    "What to sample: cpu (the default), off-cpu, wall, retained, resident, or see "
+                    "'brazier list'");
   AddRecordingFlags(flags, &spec.recording);
   AddDurationFlag(flags, &spec.duration);
   AddNoIdleFlag(flags, &no_idle);

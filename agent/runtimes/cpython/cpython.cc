@@ -5,6 +5,7 @@
 #include "agent/runtimes/cpython/build.h"
 #include "agent/runtimes/cpython/code.h"
 #include "agent/runtimes/cpython/late_frames.h"
+#include "agent/runtimes/cpython/pools.h"
 #include "agent/runtimes/cpython/tasks.h"
 #include "agent/runtimes/cpython/trial.h"
 #include "agent/runtimes/cpython/wait_rules.h"
@@ -85,6 +86,10 @@ class CPythonProcess : public RuntimeProcess {
     if (!build_.later && !build_.free_threaded)
       return ListAsyncioTasks(process_, python_, kind_, inspection);
     inspection.notes["asyncio tasks"] = "not listed on CPython " + build_.version;
+  }
+
+  std::unique_ptr<Heap> OpenHeap(const ElfFile& file) override {
+    return build_.free_threaded ? nullptr : OpenPythonHeap(process_, python_, file);
   }
 
  private:

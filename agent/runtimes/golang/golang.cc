@@ -4,6 +4,7 @@
 #include "absl/strings/numbers.h"
 #include "agent/elf/go_table.h"
 #include "agent/runtimes/golang/goroutines.h"
+#include "agent/runtimes/golang/heap_profile.h"
 #include "agent/runtimes/runtime.h"
 
 namespace brazier {
@@ -50,6 +51,7 @@ int ReleaseOf(const ElfFile& elf) {
 class GoProcess : public RuntimeProcess {
  public:
   GoProcess(const RuntimeSite& site, GoProgram program) : RuntimeProcess(site), program_(program) {
+    program_.bias = site.bias;
     program_.data += site.bias;
     program_.zeroed += site.bias;
   }
@@ -57,6 +59,9 @@ class GoProcess : public RuntimeProcess {
   bool Refresh(const ProcessImage&) override { return false; }
   SharedNames Name(const bz_frame&) override { return nullptr; }
   void Inspect(Inspection& inspection) override { ListGoroutines(process_, program_, inspection); }
+  std::unique_ptr<Heap> OpenHeap(const ElfFile& file) override {
+    return OpenGoHeap(process_, program_, file);
+  }
 
  private:
   GoProgram program_;
@@ -95,7 +100,8 @@ LoadedRuntime Load(const ElfFile* elf) {
 
 BRAZIER_RUNTIME(golang) {
   return {.name = "Go",
-          .only_in_dumps = true,
+          .only_inspected = true,
+          .keeps_heap_profile = IsGo,
           .matches = Matches,
           .load = Load,
           .wait_rules = kWaitRules};

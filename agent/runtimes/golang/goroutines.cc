@@ -11,7 +11,6 @@
 namespace brazier {
 namespace {
 
-constexpr uint64_t kMaxScannedBytes = 16 << 20;
 constexpr uint64_t kMaxStackBytes = BZ_MAX_COPY_PAGES * BZ_COPY_PAGE;
 constexpr uint64_t kLongestList = 1 << 28;
 constexpr size_t kMaxReasons = 64;
@@ -43,19 +42,6 @@ struct Layout {
   size_t reason() const { return status + 4; }
 };
 using Goroutine = std::array<uint64_t, 24>;
-
-// Calls visit(address, words) at each word, with at least `width` of them, until that gives true.
-void Scan(const ProcessHandle& process, uint64_t start, uint64_t bytes, size_t width, auto visit) {
-  const uint64_t end = (start + std::min(bytes, kMaxScannedBytes)) / 8 * 8;
-  std::vector<uint64_t> words;
-  for (uint64_t at = (start + 7) / 8 * 8; at + 8 * width <= end; at += 8 * kPiece) {
-    words.resize(std::min<uint64_t>(kPiece + width - 1, (end - at) / 8));
-    if (!process.Read(at, words.data(), 8 * words.size())) return;
-    for (size_t i = 0; i + width <= words.size(); ++i) {
-      if (visit(at + 8 * i, &words[i])) return;
-    }
-  }
-}
 
 class Lister {
  public:
@@ -91,17 +77,18 @@ class Lister {
   // runtime.allgs is the slice that starts with the main goroutine.
   std::pair<uint64_t, uint64_t> FindList() const {
     std::pair<uint64_t, uint64_t> found;
-    Scan(process_, program_.zeroed, program_.zeroed_bytes, 3, [&](uint64_t, const uint64_t* slice) {
-      uint64_t first = 0;
-      Goroutine g;
-      if (slice[0] < kLongestList || slice[0] % 8 != 0 || slice[1] == 0 || slice[1] > slice[2] ||
-          slice[2] > kLongestList || !process_.Read(slice[0], &first, 8) || !Read(first, g) ||
-          g[layout_.id()] != 1) {
-        return false;
-      }
-      found = {slice[0], slice[1]};
-      return true;
-    });
+    ScanWords(
+        process_, program_.zeroed, program_.zeroed_bytes, 3, [&](uint64_t, const uint64_t* slice) {
+          uint64_t first = 0;
+          Goroutine g;
+          if (slice[0] < kLongestList || slice[0] % 8 != 0 || slice[1] == 0 ||
+              slice[1] > slice[2] || slice[2] > kLongestList ||
+              !process_.Read(slice[0], &first, 8) || !Read(first, g) || g[layout_.id()] != 1) {
+            return false;
+          }
+          found = {slice[0], slice[1]};
+          return true;
+        });
     return found;
   }
 
@@ -109,18 +96,18 @@ class Lister {
   void FindReasons() {
     RemoteMemory& memory = process_.memory();
     memory.Forget();
-    Scan(process_, program_.data, program_.data_bytes, 6,
-         [&](uint64_t address, const uint64_t* table) {
-           if (table[1] != 0 || table[3] != 17 || table[5] != 7 ||
-               memory.Bytes(table[4], 7) != "IO wait")
-             return false;
-           for (uint64_t at = address; reasons_.size() < kMaxReasons; at += 16) {
-             const uint64_t size = memory.Get(at + 8);
-             if (size > 64) break;
-             reasons_.push_back(ValidUtf8(memory.Bytes(memory.Get(at), size)));
-           }
-           return true;
-         });
+    ScanWords(process_, program_.data, program_.data_bytes, 6,
+              [&](uint64_t address, const uint64_t* table) {
+                if (table[1] != 0 || table[3] != 17 || table[5] != 7 ||
+                    memory.Bytes(table[4], 7) != "IO wait")
+                  return false;
+                for (uint64_t at = address; reasons_.size() < kMaxReasons; at += 16) {
+                  const uint64_t size = memory.Get(at + 8);
+                  if (size > 64) break;
+                  reasons_.push_back(ValidUtf8(memory.Bytes(memory.Get(at), size)));
+                }
+                return true;
+              });
   }
 
   void Walk(const Goroutine& g, bool in_call, Inspection::Task& task) {

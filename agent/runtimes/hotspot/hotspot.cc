@@ -6,6 +6,7 @@
 #include "agent/elf/find_symbols.h"
 #include "agent/runtimes/hotspot/build.h"
 #include "agent/runtimes/hotspot/code_cache.h"
+#include "agent/runtimes/hotspot/java_heap.h"
 #include "agent/runtimes/hotspot/methods.h"
 #include "agent/runtimes/hotspot/step.h"
 #include "agent/runtimes/hotspot/threads.h"
@@ -124,6 +125,11 @@ class HotSpotProcess : public RuntimeProcess {
     memory_.Forget();
     const absl::StatusOr<VmStructs> tables = VmStructs::Read(memory_, variables_);
     if (tables.ok()) DescribeJavaThreads(memory_, jvm_, *tables, inspection);
+  }
+
+  std::unique_ptr<Heap> OpenHeap(const ElfFile& file) override {
+    absl::StatusOr<VmStructs> tables = VmStructs::Read(memory_, variables_);
+    return tables.ok() ? OpenJavaHeap(memory_, jvm_, *std::move(tables), file) : nullptr;
   }
 
  private:

@@ -19,6 +19,7 @@ class JavaObjects {
   // The object that a field refers to.
   uint64_t Reference(uint64_t object, const std::string& field);
 
+  uint64_t ClassOf(uint64_t object);
   std::string ClassName(uint64_t object);
   std::string Text(uint64_t string);
 
@@ -32,7 +33,6 @@ class JavaObjects {
     }
   };
 
-  uint64_t ClassOf(uint64_t object);
   uint32_t OffsetOf(uint64_t object, const std::string& field);
   uint32_t OwnOffset(uint64_t klass, const std::string& field);
 

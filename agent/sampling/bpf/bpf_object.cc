@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "agent/events/rights.h"
 #include "agent/sampling/bpf/few_types.h"
@@ -17,9 +18,10 @@
 namespace brazier {
 namespace {
 
-constexpr const char* kSharedMaps[] = {
-    "scratch", "records",       "dropped",        "processes",      "announced",     "edition",
-    "arena",   "perf_steppers", "trace_steppers", "probe_steppers", "sched_steppers"};
+constexpr const char* kSharedMaps[] = {"scratch",        "records",        "dropped",
+                                       "processes",      "announced",      "edition",
+                                       "arena",          "perf_steppers",  "trace_steppers",
+                                       "probe_steppers", "sched_steppers", "heap_steppers"};
 
 // libbpf's messages name helpers and instructions, not causes, so they are for debugging only.
 int LogLibbpf(libbpf_print_level level, const char* format, va_list arguments) {
@@ -94,6 +96,8 @@ absl::Status BpfObject::LoadBuild(absl::string_view bytes, const Options& option
   bpf_object__for_each_program(each, object_.get()) {
     bpf_program__set_autoload(each,
                               std::ranges::count(options.programs, bpf_program__name(each)) > 0);
+    if (absl::EndsWith(bpf_program__name(each), "_heap"))
+      bpf_program__set_expected_attach_type(each, static_cast<bpf_attach_type>(kManyUprobes));
   }
   for (const char* name : kSharedMaps) {
     bpf_map* own = options.shared != nullptr ? find(name) : nullptr;

@@ -14,6 +14,9 @@ struct bpf_object;
 
 namespace brazier {
 
+// BPF_TRACE_UPROBE_MULTI, of Linux 6.6. The programs of BZ_CONTEXT_HEAP are loaded for it.
+inline constexpr uint32_t kManyUprobes = 48;
+
 // One instance of a compiled BPF file. Unloads it when destroyed.
 class BpfObject {
  public:

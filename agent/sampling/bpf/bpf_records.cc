@@ -179,6 +179,7 @@ RawSample BpfRecordReader::ReadSample(absl::string_view record) {
       .identity = header.identity,
       .as_of = header.as_of,
       .wait = header.wait,
+      .about = header.about,
   };
   if (header.stop == BZ_STOP_NEEDS_HOST) {
     auto copy =

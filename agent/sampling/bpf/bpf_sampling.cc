@@ -17,6 +17,7 @@
 #include "base/file.h"
 
 BRAZIER_BPF_CODE(EntryCode, entry)
+BRAZIER_BPF_CODE(MemoryCode, memory)
 
 namespace brazier {
 namespace {
@@ -57,6 +58,9 @@ absl::StatusOr<bz_settings> SettingsFor(const SamplingOptions& options) {
   };
   selection.comm.copy(settings.comm, sizeof settings.comm - 1);
   if (options.event.sees_waits()) ListCalls(settings);
+  // A CPU's batch of changes to a count is twice the number of CPUs.
+  const uint64_t huge_pages = settings.page_size / 8;
+  if (2 * OnlineCpus().size() < huge_pages - huge_pages / 4) settings.huge_pages = huge_pages;
   return settings;
 }
 
@@ -67,12 +71,19 @@ absl::Status Put(int map, Key key, Value value) {
 }
 
 bz_context ContextOf(const EventKind& event) {
+  if (event.source == EventKind::Source::kHeap) return BZ_CONTEXT_HEAP;
   if (event.is_probe()) return BZ_CONTEXT_PROBE;
   return event.is_tracepoint() ? BZ_CONTEXT_TRACEPOINT : BZ_CONTEXT_PERF_EVENT;
 }
 
 std::string EntryProgram(const EventKind& event) {
+  if (event.source == EventKind::Source::kResident) return "on_fault";
   return "on_" + Steppers::Suffix(ContextOf(event));
+}
+
+// Of an agent's continuous recordings, one is enough.
+bool ReportsKills(const SamplingOptions& options) {
+  return options.continuous ? options.event.is_memory() : !options.event.is_dump();
 }
 
 absl::Status RunAtEvent(const UniqueFd& event, int program) {
@@ -89,6 +100,8 @@ absl::StatusOr<std::unique_ptr<BpfSampling>> BpfSampling::Load(Steppers& stepper
                                                                const SamplingOptions& options) {
   const Selection& selection = options.selection;
   const bool waits = options.event.counts_waits();
+  const bool heap = options.event.source == EventKind::Source::kHeap;
+  if (heap) RETURN_IF_ERROR(HeapProbes::Check());
   RETURN_IF_ERROR(steppers.AddContext(waits ? BZ_CONTEXT_SCHEDULER : ContextOf(options.event)));
 
   auto self = std::make_unique<BpfSampling>();
@@ -104,7 +117,13 @@ absl::StatusOr<std::unique_ptr<BpfSampling>> BpfSampling::Load(Steppers& stepper
   if (!selection.cgroups) load.map_sizes["target_cgroups"] = 1;
   if (settings.filter_pids) load.programs.emplace_back("on_fork");
   if (options.event.sees_waits()) WaitHooks::AddTo(load, options.event);
-  ASSIGN_OR_RETURN(self->entry_, BpfObject::Load(EntryCode(), load));
+  if (ReportsKills(options)) load.programs.insert(load.programs.end(), {"on_signal", "on_victim"});
+  if (heap) load.map_sizes["watched"] = 1;
+  for (const char* name : {"heap_blocks", "heap_objects", "heap_calls"}) {
+    if (!heap) load.map_sizes[name] = 1;
+  }
+  ASSIGN_OR_RETURN(self->entry_,
+                   BpfObject::Load(options.event.is_memory() ? MemoryCode() : EntryCode(), load));
 
   RETURN_IF_ERROR(Put(self->entry_.map("dropped"), options.recording, bz_drops{}));
   RETURN_IF_ERROR(self->SetTasks(selection));
@@ -163,7 +182,12 @@ absl::Status BpfSampling::SetCgroups(const CgroupFilter& filter) {
 absl::Status BpfSampling::Start() {
   const SamplingOptions& options = options_;
   ASSIGN_OR_RETURN(links_.emplace_back(), entry_.AttachRaw("on_exec", "sched_process_exec"));
+  if (ReportsKills(options)) {
+    ASSIGN_OR_RETURN(links_.emplace_back(), entry_.AttachRaw("on_signal", "signal_generate"));
+    ASSIGN_OR_RETURN(links_.emplace_back(), entry_.AttachRaw("on_victim", "mark_victim"));
+  }
   const EventKind& event = options.event;
+  if (ContextOf(event) == BZ_CONTEXT_HEAP) return absl::OkStatus();  // others plant its probes
   if (event.sees_waits()) {
     ASSIGN_OR_RETURN(waits_, WaitHooks::Attach(entry_, event));
     if (event.source == EventKind::Source::kOffCpu) return absl::OkStatus();

@@ -8,6 +8,7 @@
 
 #include "agent/events/perf_event.h"
 #include "agent/sampling/bpf/bpf_object.h"
+#include "agent/sampling/bpf/heap_probes.h"
 #include "agent/sampling/bpf/steppers.h"
 #include "agent/sampling/bpf/wait_hooks.h"
 #include "agent/sampling/sample_source.h"
@@ -28,6 +29,7 @@ class BpfSampling : public Sampling {
   Swept SweepWaits(Sweep sweep, const WaitGuidance& guidance,
                    const std::function<void()>& drain) override;
   void TakeDrops(std::map<std::string, int64_t>& drops) override;
+  HeapProbes* heap_probes() override { return &heap_probes_; }
 
   // The recording's events. The source keeps them open on CPUs that come online.
   struct Events {
@@ -42,6 +44,7 @@ class BpfSampling : public Sampling {
 
   Steppers* steppers_ = nullptr;
   BpfObject entry_;
+  HeapProbes heap_probes_{entry_};
   SamplingOptions options_;
   int hit_program_ = -1;                     // of a tracepoint or probe
   std::map<std::string, uint64_t> dropped_;  // so far, by reason

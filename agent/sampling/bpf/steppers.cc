@@ -14,10 +14,8 @@ struct ContextNames {
   const char* table;
 };
 constexpr ContextNames kContexts[BZ_CONTEXTS] = {
-    {"perf_event", "perf_steppers"},
-    {"tracepoint", "trace_steppers"},
-    {"probe", "probe_steppers"},
-    {"scheduler", "sched_steppers"},
+    {"perf_event", "perf_steppers"}, {"tracepoint", "trace_steppers"}, {"probe", "probe_steppers"},
+    {"scheduler", "sched_steppers"}, {"heap", "heap_steppers"},
 };
 
 // By their places in the context's table.

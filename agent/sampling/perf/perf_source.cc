@@ -259,7 +259,7 @@ class PerfSource : public SampleSource {
   absl::string_view name() const override { return "perf"; }
 
   absl::StatusOr<std::unique_ptr<Sampling>> Open(const SamplingOptions& options) override {
-    if (options.event.is_probe() || options.event.sees_waits()) {
+    if (options.event.needs_bpf()) {
       return absl::UnimplementedError(
           options.event.name +
           " needs the BPF sampler; 'brazier doctor' says what that lacks here");

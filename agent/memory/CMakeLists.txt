@@ -1,0 +1,1 @@
+brazier_library(heaps bpf_sampler containers runtimes unwind_tables)

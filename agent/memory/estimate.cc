@@ -1,0 +1,105 @@
+#include "agent/memory/estimate.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+namespace brazier {
+namespace {
+
+constexpr double kQuickestCall = 4;  // nanoseconds of CPU for each allocation
+constexpr double kMostOverhead = 0.9;
+constexpr double kOverheadDoubt = 1.25;  // our own threads compete with the program too
+constexpr int64_t kRareSize = 128 << 10;
+constexpr int64_t kLeastEvidence = 4;
+
+struct Site {
+  int64_t survivors = 0;
+  std::set<int> windows;
+};
+
+}  // namespace
+
+void Coverage::AddWindow(double length, const Seen& seen) {
+  ++windows;
+  sampled += length;
+  calls += seen.calls;
+  least_slowed += seen.calls * std::min(seen.least_overhead, 1.0);
+  most_slowed += seen.calls * std::min(seen.most_overhead, 1.0);
+}
+
+Coverage::Scale Coverage::scale() const {
+  if (sampled <= 0 || calls <= 0) return {};
+  const double by_time = std::max(elapsed / sampled, 1.0);
+  const double most = std::max(by_time, cpu / calls / kQuickestCall);
+  const auto slowed_by = [&](double share) {
+    return share < 1 ? std::min(by_time / (1 - share), most) : most;
+  };
+  return {by_time, slowed_by(std::min((least_slowed + most_slowed) / 2 / calls, kMostOverhead)),
+          slowed_by(most_slowed / calls * kOverheadDoubt)};
+}
+
+void Estimate::Add(const Estimate& other) {
+  bytes += other.bytes;
+  low += other.low;
+  high += other.high;
+  lost += other.lost;
+  by_growth |= other.by_growth;
+}
+
+Estimate Weigh(HeapReport& report) {
+  std::map<const void*, Site> sites;
+  for (const Survivor& each : report.survivors) {
+    ++sites[each.stack].survivors;
+    sites[each.stack].windows.insert(each.window);
+  }
+  Estimate estimate;
+  double variance = 0, unscaled = 0;
+  std::map<int, double> by_window;
+  std::vector<Survivor*> scaled;
+  for (Survivor& each : report.survivors) {
+    const Site& site = sites[each.stack];
+    // A block that has changed may have a new owner, unless its stack's blocks are hardly ever
+    // freed.
+    if (each.changed &&
+        (site.survivors < kLeastEvidence || site.survivors * 10 < each.sampled_at_stack * 9))
+      each.weight = 0;
+    const auto sampled = static_cast<double>(each.weight);
+    // One large block may be the only one of its kind.
+    if (each.window != 0 && (each.size < kRareSize || site.windows.size() > 1)) {
+      by_window[each.window] += sampled;
+      scaled.push_back(&each);
+      continue;
+    }
+    const double weight = sampled * (each.moves ? report.object_scale : 1);
+    if (each.window != 0) unscaled += weight;
+    each.weight = std::llround(weight);
+    estimate.bytes += weight;
+    if (each.lost) estimate.lost += weight;
+    // An object's own size is not known, so it counts as a small part of what it stands for.
+    variance += weight * std::max(weight - (each.moves ? 0 : static_cast<double>(each.size)), 0.0);
+  }
+  estimate.low = std::max(estimate.bytes - 2 * std::sqrt(variance), 0.0);
+  estimate.high = estimate.bytes + 2 * std::sqrt(variance);
+
+  double sum = 0, squares = 0;
+  for (const auto& [window, bytes] : by_window) sum += bytes, squares += bytes * bytes;
+  if (sum == 0) return estimate;
+  const double windows = std::max(report.coverage.windows, 2);
+  const double error = 2 * std::sqrt(std::max(squares - sum * sum / windows, 0.0));
+  const Coverage::Scale scale = report.coverage.scale();
+  const double low = std::max(sum, (sum - error) * scale.low), high = (sum + error) * scale.high;
+  double bytes = sum * scale.likely;
+  if (report.unexplained) {
+    const double growth = static_cast<double>(*report.unexplained) - unscaled;
+    bytes = std::clamp(growth, low, high);
+    estimate.by_growth = bytes == growth;
+  }
+  for (Survivor* each : scaled)
+    each->weight = std::llround(static_cast<double>(each->weight) * bytes / sum);
+  estimate.Add({bytes, low, high});
+  return estimate;
+}
+
+}  // namespace brazier
