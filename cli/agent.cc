@@ -94,6 +94,8 @@ void AddKubernetesFlags(Flags& flags, AgentOptions& options) {
 
 void AddLimitAndTriggerFlags(Flags& flags, AgentOptions& options, std::string& events) {
   flags.Add("--off-cpu", &options.off_cpu, "Also collect where threads wait, all the time");
+  flags.Add("--no-memory", &options.no_memory,
+            "Keep no profiles of memory, and no captures of OOM kills");
   flags.Add("--look-back", &options.look_back, "How much to keep for 'record --last'");
   CaptureLimits& limits = options.captures;
   flags.Add("--max-captures", "N", &limits.count, "Captures at once");
@@ -107,6 +109,9 @@ void AddLimitAndTriggerFlags(Flags& flags, AgentOptions& options, std::string& e
   flags.Add("--trigger-throttled", "PERCENT", &triggers.throttled_percent,
             "... or is throttled in this share of periods");
   flags.Add("--trigger-window", &triggers.window, "... for this long");
+  flags.Add(
+      "--trigger-oom-within", &triggers.oom_within,
+      "Capture what a container retains if it grows steadily, to reach its memory limit this soon");
   flags.Add("--trigger-duration", &triggers.duration, "The length of such a capture");
   flags.Add("--trigger-freq", "HZ", &triggers.frequency, "Its rate");
   flags.Add("--trigger-cooldown", &triggers.cooldown, "The pause before the same container's next");

@@ -19,6 +19,8 @@ inline constexpr char kTouchedLately[] = "attribute.touched";
 
 inline constexpr char kClass[] = "class";  // an attribute
 
+inline constexpr char kNotFollowed[] = "not followed";  // a note's name
+
 // A note's name, and how the reason of such a capture starts.
 inline constexpr char kOomKill[] = "OOM kill";
 

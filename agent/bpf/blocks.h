@@ -43,7 +43,7 @@ struct bz_kill {
 enum bz_heap_action {
   BZ_ALLOCATES,      // a function starts, with `size` times `count`, in place of `block`
   BZ_ALLOCATES_TO,   // the same, but `block` is where its result goes
-  BZ_RETURNS,        // it ends. A return probe would rewrite the stack, so this is on each `ret`
+  BZ_RETURNS,        // it ends, with `block` if that is set. A return probe would rewrite the stack
   BZ_FREES,          // `block`
   BZ_TAKES_POOLED,   // the next block of the pool at `block`
   BZ_MAPS,           // mmap starts. mremap has its `block`, whose size is `count`

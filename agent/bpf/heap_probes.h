@@ -143,7 +143,7 @@ BZ_INLINE void begin_call(const __u64* regs, struct bz_heap_probe probe, struct 
 // Fills in the address and size of what has just been allocated, if anything has.
 BZ_INLINE void end_call(const __u64* regs, struct bz_heap_probe probe, struct heap_call* call,
                         struct bz_live_block* block) {
-  const __u64 result = regs[RESULT_WORD];
+  const __u64 result = probe.block != 0 ? operand(regs, probe.block) : regs[RESULT_WORD];
   if (call->stack != regs[bz_pt_regs_word(BZ_REG_SP)]) return;
   call->stack = 0;
   block->size = call->size;

@@ -46,20 +46,59 @@ std::string Counterpart(const Hierarchy& home, const Cgroup& cgroup, const Hiera
   return "";
 }
 
+std::optional<int64_t> ReadUsed(const MemoryCgroup& cgroup) {
+  return ReadFirstFigure(cgroup.folder +
+                         (cgroup.v2 ? "/memory.current" : "/memory.usage_in_bytes"));
+}
+
+std::optional<int64_t> ReadLimit(const MemoryCgroup& cgroup) {
+  const auto limit =
+      ReadFirstFigure(cgroup.folder + (cgroup.v2 ? "/memory.max" : "/memory.limit_in_bytes"));
+  return limit < kNoLimit ? limit : std::nullopt;
+}
+
 }  // namespace
+
+MemoryCgroup MemoryCgroup::Of(const std::vector<Hierarchy>& hierarchies, int hierarchy,
+                              const Cgroup& cgroup) {
+  const auto home = std::ranges::find(hierarchies, hierarchy, &Hierarchy::id);
+  const Hierarchy* memory = HierarchyFor(hierarchies, "memory");
+  if (home == hierarchies.end() || memory == nullptr || cgroup.folder.empty()) return {};
+  return {Counterpart(*home, cgroup, *memory), memory->v2()};
+}
+
+// The names are in the kernel's admin-guide/cgroup-v2.rst and cgroup-v1/memory.rst.
+std::optional<MemoryUse> MemoryCgroup::Read() const {
+  const std::string text =
+      folder.empty() ? "" : "\n" + ReadFile(folder + "/memory.stat").value_or("");
+  const auto figure = [&](absl::string_view name) -> std::optional<int64_t> {
+    const size_t at = text.find(absl::StrCat("\n", name, " "));
+    if (at == std::string::npos) return std::nullopt;
+    return strtoll(&text[at + name.size() + 2], nullptr, 10);
+  };
+  const std::optional<int64_t> anonymous = figure(v2 ? "anon" : "total_rss");
+  if (!anonymous) return std::nullopt;
+  MemoryUse use = {.anonymous = *anonymous,
+                   .shared = figure(v2 ? "shmem" : "total_shmem").value_or(0),
+                   .limit = ReadLimit(*this).value_or(0)};
+  use.files = std::max<int64_t>(figure(v2 ? "file" : "total_cache").value_or(0) - use.shared, 0);
+  // Before Linux 5.18 there is no sum, and these are nearly all of it.
+  const int64_t parts = figure("slab").value_or(0) + figure("kernel_stack").value_or(0) +
+                        figure("pagetables").value_or(0);
+  use.kernel = v2 ? figure("kernel").value_or(parts) + figure("sock").value_or(0)
+                  : ReadFirstFigure(folder + "/memory.kmem.usage_in_bytes").value_or(0);
+  return use;
+}
 
 StrainReading ReadStrain(const std::vector<Hierarchy>& hierarchies, int hierarchy,
                          const Cgroup& cgroup) {
   StrainReading reading;
   const auto home = std::ranges::find(hierarchies, hierarchy, &Hierarchy::id);
   if (home == hierarchies.end()) return reading;
-  const Hierarchy* memory = HierarchyFor(hierarchies, "memory");
-  if (const std::string folder = memory != nullptr ? Counterpart(*home, cgroup, *memory) : "";
-      !folder.empty()) {
-    const std::string prefix = folder + "/memory.";
-    reading.memory = ReadFirstFigure(prefix + (memory->v2() ? "current" : "usage_in_bytes"));
-    reading.memory_limit = ReadFirstFigure(prefix + (memory->v2() ? "max" : "limit_in_bytes"));
-    if (reading.memory_limit >= kNoLimit) reading.memory_limit.reset();
+  if (const MemoryCgroup memory = MemoryCgroup::Of(hierarchies, hierarchy, cgroup);
+      !memory.folder.empty()) {
+    reading.memory = ReadUsed(memory);
+    reading.memory_limit = ReadLimit(memory);
   }
   if (!hierarchies.front().v2()) return reading;
   const std::string folder = SamePlace(*home, cgroup.folder, hierarchies.front());

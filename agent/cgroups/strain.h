@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "agent/cgroups/cgroups.h"
@@ -23,5 +24,24 @@ struct StrainReading {
 // The arguments are as for ReadCpu.
 StrainReading ReadStrain(const std::vector<Hierarchy>& hierarchies, int hierarchy,
                          const Cgroup& cgroup);
+
+// In bytes, by kind.
+struct MemoryUse {
+  int64_t anonymous = 0;
+  int64_t files = 0;  // the page cache, which the kernel takes back before it kills
+  int64_t shared = 0;
+  int64_t kernel = 0;
+  int64_t limit = 0;  // 0 for none
+};
+
+// Where a cgroup's accounts of memory are.
+struct MemoryCgroup {
+  std::string folder;  // empty if nowhere
+  bool v2 = false;
+
+  static MemoryCgroup Of(const std::vector<Hierarchy>& hierarchies, int hierarchy,
+                         const Cgroup& cgroup);
+  std::optional<MemoryUse> Read() const;
+};
 
 }  // namespace brazier

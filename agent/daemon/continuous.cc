@@ -7,6 +7,7 @@
 #include "agent/containers/tasks.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "profile/levels.h"
 #include "profile/merge.h"
 
 namespace brazier {
@@ -21,7 +22,17 @@ bool SameCgroups(const std::vector<Cgroup>& a, const std::vector<Cgroup>& b) {
   return absl::c_equal(a, b, [](const Cgroup& x, const Cgroup& y) { return x.id == y.id; });
 }
 
+// Snapshots are taken at round times, so that those of all nodes fall in one step of a timeline.
+absl::Time FirstCut(const AgentOptions& options) {
+  const absl::Time soonest = absl::Now() + options.interval;
+  return IsLevel(options.recording.event) ? RoundTime(soonest, options.interval) : soonest;
+}
+
 }  // namespace
+
+absl::Time RoundTime(absl::Time time, absl::Duration unit) {
+  return absl::UnixEpoch() + absl::Floor(time - absl::UnixEpoch(), unit);
+}
 
 Continuous::Continuous(const AgentOptions& options, Scope& scope, Selection selection,
                        std::unique_ptr<Recording> recording, std::function<void(Profile)> sink)
@@ -31,7 +42,7 @@ Continuous::Continuous(const AgentOptions& options, Scope& scope, Selection sele
       sink_(std::move(sink)),
       history_(options.look_back, options.history_bytes()),
       selection_(std::move(selection)),
-      next_cut_(absl::Now() + options.interval),
+      next_cut_(FirstCut(options)),
       held_(scope, options.held_bytes()) {}
 
 absl::Time Continuous::Tick(absl::Time now) {
@@ -40,7 +51,7 @@ absl::Time Continuous::Tick(absl::Time now) {
   // The second test is for a clock that was set back.
   if (now >= next_cut_ || next_cut_ - now > interval) {
     next_cut_ += interval;
-    if (next_cut_ <= now || next_cut_ - now > interval) next_cut_ = now + interval;
+    if (next_cut_ <= now || next_cut_ - now > interval) next_cut_ = FirstCut(options_);
     Cut(false);
   }
   return selection_.cgroups ? std::min(next_cut_, next_follow_) : next_cut_;
@@ -96,7 +107,7 @@ void Continuous::Cut(bool last) {
   if (last) Merge(fresh, window);
   if (!last && !fresh.samples.empty()) unnamed_.emplace_back(now, std::move(fresh));
 
-  samples_taken.Add(window.samples.size());
+  if (std::ranges::count(kMemoryEvents, event()) == 0) samples_taken.Add(window.samples.size());
   history_.Add(window);
   sink_(std::move(window));
 }

@@ -11,6 +11,9 @@
 
 namespace brazier {
 
+// The last multiple of `unit` up to `time`.
+absl::Time RoundTime(absl::Time time, absl::Duration unit);
+
 // Tick and Stop are for one thread; any may call LookBack. The arguments must outlive it.
 class Continuous {
  public:

@@ -9,6 +9,7 @@
 #include "absl/time/clock.h"
 #include "agent/daemon/control_server.h"
 #include "agent/daemon/health.h"
+#include "agent/daemon/memory_watch.h"
 #include "agent/daemon/take_over.h"
 #include "agent/daemon/triggers.h"
 #include "agent/doctor/machine.h"
@@ -46,6 +47,7 @@ class Inbox {
     if (requests_.size() < kMaxRequests) requests_.emplace_back(request).reason.clear();
     bell_.Ring();
   }
+  void Wake() { bell_.Ring(); }
   // Until a request or a signal has come, `other` has rung, or `deadline`. `other` may be null.
   std::vector<CaptureRequest> Await(absl::Time deadline, const StopSignal& stop, Doorbell* other) {
     pollfd fds[] = {{bell_.fd(), POLLIN}, {stop.fd(), POLLIN}, {other ? other->fd() : -1, POLLIN}};
@@ -98,13 +100,18 @@ void LogCures() {
   }
 }
 
-std::vector<Triggers::Observation> ObserveContainers(Scope& scope, const Selection& selection) {
+std::vector<Triggers::Observation> ObserveContainers(Scope& scope, const Selection& selection,
+                                                     const TriggerOptions& options) {
   std::vector<Triggers::Observation> observations;
   const std::vector<Hierarchy> hierarchies = ReadHierarchies();
   for (Candidate& container : scope.Containers()) {
     if (container.ref.container_id.empty() || scope.AwaitsNames(container.labels)) continue;
     if (auto reading = ReadCpu(hierarchies, selection.cgroups->hierarchy, container.cgroup)) {
       observations.push_back({std::move(container.labels), *std::move(reading)});
+      if (options.oom_within > absl::ZeroDuration()) {
+        observations.back().memory =
+            MemoryCgroup::Of(hierarchies, selection.cgroups->hierarchy, container.cgroup).Read();
+      }
     }
   }
   return observations;
@@ -198,6 +205,11 @@ absl::Status Serve(const AgentOptions& options, Scope& scope, Sampling sampling,
   const std::unique_ptr<Continuous> waits =
       options.off_cpu ? StartOffCpu(wait_options, scope, *sampling.pipeline, send) : nullptr;
   {
+    std::optional<MemoryWatch> memory;
+    if (!options.no_memory) {
+      memory.emplace(options, scope, sampling.selection, *sampling.pipeline, continuous,
+                     MemoryWatch::Outputs{send, uplink, [&inbox] { inbox.Wake(); }});
+    }
     Captures captures(options, scope, *sampling.pipeline, uplink);
     std::vector<Continuous*> profiles = {&continuous};
     if (waits != nullptr) profiles.push_back(waits.get());
@@ -216,6 +228,7 @@ absl::Status Serve(const AgentOptions& options, Scope& scope, Sampling sampling,
       health.Report(absl::OkStatus(), scope.Readiness());
       absl::Time due = std::min(next_check, continuous.Tick(absl::Now()));
       if (waits != nullptr) due = std::min(due, waits->Tick(absl::Now()));
+      if (memory) due = std::min(due, memory->Tick(absl::Now()));
       if (!tasks.pids.empty() || !tasks.tids.empty()) {
         due = std::min(due, absl::Now() + kLookForTasksAfter);
       }
@@ -225,8 +238,10 @@ absl::Status Serve(const AgentOptions& options, Scope& scope, Sampling sampling,
       const absl::Time now = absl::Now();
       if (now < next_check) continue;
       next_check = now + options.triggers.window;
-      if (auto request = triggers.Check(now, ObserveContainers(scope, sampling.selection))) {
-        if (sampler != "bpf") request->event = "cpu";  // only BPF sees waits
+      if (auto request =
+              triggers.Check(now, ObserveContainers(scope, sampling.selection, options.triggers))) {
+        if (sampler != "bpf" && request->event == "wall")
+          request->event = "cpu";  // only BPF sees waits
         request->id = uplink->BeginTriggeredCapture(*request);
         captures.Store(*request);
       }

@@ -18,12 +18,16 @@ struct TriggerOptions {
   double cores = 0;
   double limit_percent = 0;      // use, of the container's CPU limit
   double throttled_percent = 0;  // of its CFS periods
+  absl::Duration oom_within;     // the time in which steady growth would reach the memory limit
   absl::Duration window = absl::Seconds(5);
   absl::Duration duration = absl::Seconds(15);
   absl::Duration cooldown = absl::Minutes(10);
   int64_t frequency = 99;
 
-  bool any() const { return cores > 0 || limit_percent > 0 || throttled_percent > 0; }
+  bool any() const {
+    return cores > 0 || limit_percent > 0 || throttled_percent > 0 ||
+           oom_within > absl::ZeroDuration();
+  }
 };
 
 struct CaptureLimits {
@@ -31,7 +35,8 @@ struct CaptureLimits {
   absl::Duration duration = absl::Minutes(10);
   // These two bind the collector's requests only.
   int64_t frequency = 999;
-  std::vector<std::string> events = {"cpu", "off-cpu", "wall", "page-faults", "dump"};
+  std::vector<std::string> events = {"cpu",  "off-cpu",  "wall",       "page-faults",
+                                     "dump", "resident", "inuse_space"};
 };
 
 struct AgentOptions {
@@ -39,6 +44,7 @@ struct AgentOptions {
   Labels labels;  // for every series; `node` is among them
   RecordingOptions recording = {.frequency = 19};
   bool off_cpu = false;  // beside `recording`, at its rate
+  bool no_memory = false;
   PipelineOptions pipeline = {.long_lived = true};
   UplinkOptions uplink;  // either of these two may have no address
   OtlpOptions otlp;

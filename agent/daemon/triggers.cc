@@ -2,15 +2,20 @@
 
 #include "absl/strings/str_format.h"
 #include "agent/containers/labeller.h"
+#include "base/units.h"
+#include "profile/memory.h"
 #include "profile/selector.h"
 
 namespace brazier {
 namespace {
 
+constexpr size_t kGrowthReadings = 12;
+
 struct Excess {
   double ratio = 0;  // of the figure to its threshold
   std::string reason;
   bool throttled = false;  // beyond its threshold, whichever figure is worst
+  bool grows = false;
 };
 
 Excess Measure(const CpuUsage& usage, const TriggerOptions& options) {
@@ -33,7 +38,31 @@ Excess Measure(const CpuUsage& usage, const TriggerOptions& options) {
   return worst;
 }
 
-// With its names, so that the collector can list the capture under them.
+// The least reading of each third leaves out what a collector frees again. Growth is steady if it
+// goes on in both halves.
+Excess MeasureGrowth(const std::vector<int64_t>& sizes, int64_t limit,
+                     const TriggerOptions& options) {
+  constexpr size_t kThird = kGrowthReadings / 3;
+  if (sizes.size() < kGrowthReadings || limit == 0) return {};
+  double least[3];
+  for (size_t i = 0; i < 3; ++i)
+    least[i] =
+        static_cast<double>(*std::min_element(&sizes[i * kThird], &sizes[i * kThird] + kThird));
+  const double growth = least[2] - least[0];
+  if (growth <= 0 || std::min(least[1] - least[0], least[2] - least[1]) < growth / 4) return {};
+  const absl::Duration left =
+      2 * kThird * options.window *
+      (static_cast<double>(std::max<int64_t>(limit - sizes.back(), 0)) / growth);
+  if (left >= options.oom_within) return {};
+  return {.ratio = absl::FDivDuration(options.oom_within, left + absl::Seconds(1)),
+          .reason = absl::StrFormat("grows steadily, and would reach its memory limit of %s in %s",
+                                    FormatSize(limit),
+                                    absl::FormatDuration(absl::Ceil(left, absl::Seconds(1)))),
+          .grows = true};
+}
+
+}  // namespace
+
 std::string SelectorFor(const Labels& labels) {
   Labels chosen;
   for (const char* name : {"namespace", "pod", "container", "container_id"}) {
@@ -42,19 +71,24 @@ std::string SelectorFor(const Labels& labels) {
   return Selector::Of(chosen).ToString();
 }
 
-}  // namespace
-
 std::optional<CaptureRequest> Triggers::Check(absl::Time now,
                                               const std::vector<Observation>& observations) {
   std::erase_if(cooling_until_, [&](const auto& entry) { return entry.second <= now; });
   const std::map<std::string, CpuReading> previous = std::exchange(previous_, {});
+  std::map<std::string, std::vector<int64_t>> sizes = std::exchange(sizes_, {});
   const Labels* culprit = nullptr;
   Excess worst;
-  for (const auto& [labels, reading] : observations) {
+  for (const auto& [labels, reading, memory] : observations) {
     const std::string& id = LabelValue(labels, "container_id");
     previous_[id] = reading;
+    std::vector<int64_t>& its_sizes = sizes_[id] = std::move(sizes[id]);
+    if (its_sizes.size() == kGrowthReadings) its_sizes.erase(its_sizes.begin());
+    if (memory) its_sizes.push_back(memory->anonymous + memory->shared + memory->kernel);
     if (!previous.contains(id) || cooling_until_.contains(DisplayName(labels))) continue;
     Excess excess = Measure(UsageBetween(previous.at(id), reading), options_);
+    if (Excess growth = MeasureGrowth(its_sizes, memory ? memory->limit : 0, options_);
+        growth.grows)
+      excess = std::move(growth);
     if (excess.ratio <= worst.ratio) continue;
     worst = std::move(excess);
     culprit = &labels;
@@ -63,7 +97,9 @@ std::optional<CaptureRequest> Triggers::Check(absl::Time now,
   busy_until_ = now + options_.duration;
   cooling_until_[DisplayName(*culprit)] = busy_until_ + options_.cooldown;
   return CaptureRequest{.selector = SelectorFor(*culprit),
-                        .event = worst.throttled ? "wall" : "cpu",
+                        .event = worst.grows       ? kRetained
+                                 : worst.throttled ? "wall"
+                                                   : "cpu",
                         .frequency = options_.frequency,
                         .duration = options_.duration,
                         .reason = DisplayName(*culprit) + " " + worst.reason};

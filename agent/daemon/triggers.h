@@ -1,4 +1,4 @@
-// Decides when a container's CPU use or throttling calls for a capture.
+// Decides when a container's CPU use, throttling or growth calls for a capture.
 #pragma once
 
 #include <map>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "agent/cgroups/cpu_usage.h"
+#include "agent/cgroups/strain.h"
 #include "agent/daemon/options.h"
 
 namespace brazier {
@@ -17,6 +18,7 @@ class Triggers {
   struct Observation {
     Labels labels;
     CpuReading reading;
+    std::optional<MemoryUse> memory;
   };
 
   explicit Triggers(const TriggerOptions& options) : options_(options) {}
@@ -28,9 +30,13 @@ class Triggers {
 
  private:
   const TriggerOptions options_;
-  std::map<std::string, CpuReading> previous_;       // by container id
-  std::map<std::string, absl::Time> cooling_until_;  // by name
+  std::map<std::string, CpuReading> previous_;         // by container id
+  std::map<std::string, std::vector<int64_t>> sizes_;  // the last readings of memory, likewise
+  std::map<std::string, absl::Time> cooling_until_;    // by name
   absl::Time busy_until_;
 };
+
+// With its names, so that the collector can list a capture under them.
+std::string SelectorFor(const Labels& labels);
 
 }  // namespace brazier

@@ -69,7 +69,7 @@ std::vector<HeapProbe> FindAllocator(const ElfFile& file) {
   for (const auto& [name, probe] : known) names.push_back(name);
 
   std::map<uint64_t, bz_heap_probe> probes;
-  std::set<uint64_t> seen[2], exits[2];  // of allocators, and of mappings
+  ExitFinder allocating(file, *table), mapping = allocating;
   for (const auto& [name, place] : FindSymbols(file, names)) {
     const bz_heap_probe& probe = known.at(name);
     const int arguments = probe.action == BZ_FREES                        ? 1
@@ -77,12 +77,15 @@ std::vector<HeapProbe> FindAllocator(const ElfFile& file) {
                           : probe.size == Argument(0) && probe.count == 0 ? 1
                                                                           : 3;
     probes[FindCheapStart(file, place.address, arguments)] = probe;
-    const bool maps = probe.action == BZ_MAPS;
-    if (probe.size != 0) FindExits(file, *table, place.address, seen[maps], exits[maps]);
+    if (probe.size != 0) (probe.action == BZ_MAPS ? mapping : allocating).Add(place.address);
   }
-  if (exits[0].empty() || exits[0].size() + exits[1].size() > kMaxExits) return {};
-  for (const uint64_t exit : exits[0]) probes.try_emplace(exit, bz_heap_probe{BZ_RETURNS});
-  for (const uint64_t exit : exits[1]) probes.try_emplace(exit, bz_heap_probe{BZ_MAPPED});
+  if (allocating.exits.empty() || allocating.exits.size() + mapping.exits.size() > kMaxExits)
+    return {};
+  for (const auto& [exit, fills] : allocating.exits)
+    probes.try_emplace(
+        exit, bz_heap_probe{.action = BZ_RETURNS, .block = fills ? Argument(0) : uint8_t{0}});
+  for (const auto& [exit, fills] : mapping.exits)
+    probes.try_emplace(exit, bz_heap_probe{BZ_MAPPED});
   std::vector<HeapProbe> listed;
   listed.reserve(probes.size());
   for (const auto& [address, probe] : probes) listed.push_back({address, probe});

@@ -10,9 +10,10 @@ namespace {
 
 constexpr double kQuickestCall = 4;  // nanoseconds of CPU for each allocation
 constexpr double kMostOverhead = 0.9;
-constexpr double kOverheadDoubt = 1.25;  // our own threads compete with the program too
+constexpr double kOverheadDoubt = 2;  // it may also have waited for a CPU
 constexpr int64_t kRareSize = 128 << 10;
 constexpr int64_t kLeastEvidence = 4;
+constexpr size_t kLeastWindows = 3;  // with survivors, before the growth is put down to those
 
 struct Site {
   int64_t survivors = 0;
@@ -68,7 +69,7 @@ Estimate Weigh(HeapReport& report) {
     const auto sampled = static_cast<double>(each.weight);
     // One large block may be the only one of its kind.
     if (each.window != 0 && (each.size < kRareSize || site.windows.size() > 1)) {
-      by_window[each.window] += sampled;
+      if (sampled > 0) by_window[each.window] += sampled;
       scaled.push_back(&each);
       continue;
     }
@@ -91,7 +92,7 @@ Estimate Weigh(HeapReport& report) {
   const Coverage::Scale scale = report.coverage.scale();
   const double low = std::max(sum, (sum - error) * scale.low), high = (sum + error) * scale.high;
   double bytes = sum * scale.likely;
-  if (report.unexplained) {
+  if (report.unexplained && by_window.size() >= kLeastWindows) {
     const double growth = static_cast<double>(*report.unexplained) - unscaled;
     bytes = std::clamp(growth, low, high);
     estimate.by_growth = bytes == growth;

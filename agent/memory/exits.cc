@@ -2,13 +2,17 @@
 
 #include <elf.h>
 
+#include "agent/elf/find_symbols.h"
+#include "agent/elf/plt.h"
 #include "agent/elf/risc.h"
 #include "agent/elf/x86.h"
+#include "base/bytes.h"
 
 namespace brazier {
 namespace {
 
 constexpr size_t kMaxInstructions = 100'000;
+constexpr size_t kMaxImports = 512;
 
 struct Flow {
   uint64_t next = 0;  // these two are 0 for none
@@ -61,17 +65,38 @@ uint64_t FindCheapStart(const ElfFile& file, uint64_t start, int arguments) {
   return start;
 }
 
-void FindExits(const ElfFile& file, const UnwindTable& table, uint64_t start,
-               std::set<uint64_t>& seen, std::set<uint64_t>& exits) {
-  for (std::vector<uint64_t> left = {start}; !left.empty() && seen.size() < kMaxInstructions;) {
+// Within glibc, a stub without a symbol leads to one of the string functions.
+ExitFinder::ExitFinder(const ElfFile& file, const UnwindTable& table) : file_(file), table_(table) {
+  const ElfSection* names = file.FindSection(".dynstr");
+  std::map<std::string, uint64_t> imports;
+  for (const PltStub& stub : FindPltStubs(file)) {
+    const std::optional<uint32_t> at = names != nullptr ? ImportedName(file, stub) : std::nullopt;
+    const std::string name = at ? ReadString(file.fd(), names->offset + *at, 256) : "";
+    if (stub.symbol == 0 || name == "memset" || name == "memcpy") fillers_.insert(stub.start);
+    if (!name.empty() && imports.size() < kMaxImports) imports[name] = stub.start;
+  }
+  // A library may call its own functions through stubs.
+  std::vector<std::string> wanted;
+  wanted.reserve(imports.size());
+  for (const auto& [name, stub] : imports) wanted.push_back(name);
+  for (const auto& [name, place] : FindSymbols(file, wanted)) {
+    if (const auto stub = imports.find(name); stub != imports.end())
+      own_[stub->second] = place.address;
+  }
+}
+
+void ExitFinder::Add(uint64_t start) {
+  for (std::vector<uint64_t> left = {start}; !left.empty() && seen_.size() < kMaxInstructions;) {
     const uint64_t address = left.back();
     left.pop_back();
-    if (address == 0 || !seen.insert(address).second) continue;
-    const Flow flow = FlowAt(file, address);
-    if (flow.returns) exits.insert(address);
-    left.push_back(flow.target);
+    if (address == 0 || !seen_.insert(address).second) continue;
+    const Flow flow = FlowAt(file_, address);
+    const bool fills = flow.next == 0 && fillers_.contains(flow.target);
+    if (flow.returns || fills) exits[address] = fills;
+    const auto own = own_.find(flow.target);
+    if (!fills) left.push_back(own != own_.end() ? own->second : flow.target);
     // A call that never returns may be its function's last instruction.
-    if (!flow.calls || table.FunctionStart(flow.next) == table.FunctionStart(address))
+    if (!flow.calls || table_.FunctionStart(flow.next) == table_.FunctionStart(address))
       left.push_back(flow.next);
   }
 }

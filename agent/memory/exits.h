@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <set>
 
 #include "agent/elf/elf_file.h"
@@ -13,10 +14,22 @@ namespace brazier {
 // came there; or else `start`. Stepping any other costs several times as much.
 uint64_t FindCheapStart(const ElfFile& file, uint64_t start, int arguments);
 
-// Adds the return instructions that the function at `start` reaches by branches and tail calls.
-// `seen` has the instructions that earlier calls went through. Those beyond an indirect jump are
-// missed.
-void FindExits(const ElfFile& file, const UnwindTable& table, uint64_t start,
-               std::set<uint64_t>& seen, std::set<uint64_t>& exits);
+// Finds where functions end, by following their branches and tail calls. Ends beyond an indirect
+// jump are missed. The arguments must outlive it.
+class ExitFinder {
+ public:
+  ExitFinder(const ElfFile& file, const UnwindTable& table);
+
+  void Add(uint64_t start);
+
+  // By address: whether it is a tail call of memset or its kin, whose result is its first argument.
+  std::map<uint64_t, bool> exits;
+
+ private:
+  const ElfFile& file_;
+  const UnwindTable& table_;
+  std::set<uint64_t> seen_, fillers_;
+  std::map<uint64_t, uint64_t> own_;  // functions, by their stubs
+};
 
 }  // namespace brazier

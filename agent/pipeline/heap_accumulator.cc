@@ -55,8 +55,7 @@ class HeapAccumulator : public Accumulator {
     std::vector<HeapReport> reports = tracer_->TakeReports();
     window.notes[event_] =
         event_ == kAllocated ? DescribeAllocations(reports) : GiveLive(reports, sink);
-    if (const std::string gaps = tracer_->Gaps(); !gaps.empty())
-      window.notes["not followed"] = gaps;
+    if (const std::string gaps = tracer_->Gaps(); !gaps.empty()) window.notes[kNotFollowed] = gaps;
   }
 
  private:

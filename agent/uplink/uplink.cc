@@ -4,7 +4,10 @@
 #include <deque>
 #include <set>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "agent/uplink/batch_encoder.h"
@@ -13,6 +16,7 @@
 #include "base/metrics.h"
 #include "base/text.h"
 #include "profile/levels.h"
+#include "profile/memory.h"
 #include "profile/merge.h"
 #include "profile/quality.h"
 
@@ -102,6 +106,14 @@ class SpoolingUplink final : public Uplink {
 
   void FinishCapture(const std::string& capture_id, Profile result) override {
     v1::CaptureStatus status = Untrack(capture_id, v1::CaptureStatus::DONE);
+    // The collector keeps no notes, and an estimate must not pass for a measurement.
+    std::vector<std::string> caveats;
+    for (const char* name : {kRetained, kAllocated, kNotFollowed, kOomKill}) {
+      if (const auto note = result.notes.find(name);
+          note != result.notes.end() && !absl::StartsWith(status.capture().reason(), kOomKill))
+        caveats.push_back(absl::StrCat(name, ": ", note->second));
+    }
+    status.set_error(ValidUtf8(absl::StrJoin(caveats, ". ")));
     Enqueue({std::move(result), std::move(status)});
   }
 

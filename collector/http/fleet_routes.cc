@@ -15,6 +15,10 @@ namespace {
 constexpr size_t kMaxOrderBytes = 32 << 10;
 constexpr Millis kUsualWindow = 10 * kSecond;
 
+bool IsOomKill(const CombinedCapture& capture) {
+  return capture.origin == CapturePart::Origin::kTrigger && capture.reason.starts_with(kOomKill);
+}
+
 Json CaptureJson(const CombinedCapture& capture, Millis now) {
   using enum CapturePart::State;
   using enum CapturePart::Origin;
@@ -40,6 +44,7 @@ Json CaptureJson(const CombinedCapture& capture, Millis now) {
                {"nodes", capture.nodes},
                {"labels", capture.KnownLabels()}};
   if (!capture.reason.empty()) json["reason"] = capture.reason;
+  if (IsOomKill(capture)) json["oom"] = true;
   if (!capture.error.empty()) json["error"] = capture.error;
   return json;
 }
@@ -188,12 +193,15 @@ Answer GetCaptures(Call& call) {
   ASSIGN_OR_RETURN(const Millis from, call.Time("from", 0));
   ASSIGN_OR_RETURN(const Millis until, call.Time("until", kEndOfTime));
   ASSIGN_OR_RETURN(const size_t limit, call.Number("limit", 100, 10'000));
+  const std::string& only = call.request.parameter("only");
+  if (!only.empty() && only != "oom") return BadParameter("only", "give oom, or nothing");
   ASSIGN_OR_RETURN(Reader * reader, call.Read());
   ASSIGN_OR_RETURN(const std::vector<CombinedCapture> captures,
                    ListCaptures(*reader, "", {from, until}, call.now));
   Json json = Json::array();
   for (const CombinedCapture& capture : captures) {
     if (json.size() == limit || !selector.Matches(capture.KnownLabels())) continue;
+    if (!only.empty() && !IsOomKill(capture)) continue;
     ASSIGN_OR_RETURN(const bool visible, call.MaySee(capture));
     if (visible) json.push_back(CaptureJson(capture, call.now));
     RETURN_IF_ERROR(ReserveMemory());

@@ -267,6 +267,7 @@ paths:
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/until"
         - $ref: "#/components/parameters/limit"
+        - {name: only, in: query, description: Only those of OOM kills, schema: {type: string, enum: [oom]}}
       responses:
         "200":
           description: The list
@@ -694,7 +695,8 @@ components:
         origin: {type: string, enum: [request, trigger, upload]}
         state: {type: string, enum: [running, done, failed]}
         reason: {type: string, description: "A trigger's cause, or an upload's file name"}
-        error: {type: string, description: "Why it failed, or what a finished capture lacks"}
+        oom: {type: boolean, description: "It is what an agent knew at an OOM kill, which was at `until`"}
+        error: {type: string, description: "Why it failed, or what a finished capture lacks or only estimates"}
         query: {type: string}
         event: {type: string}
         frequency: {type: integer}

@@ -9,6 +9,7 @@
 #include "collector/ingest/capture_relay.h"
 #include "profile/dump.h"
 #include "profile/fold.h"
+#include "profile/memory.h"
 #include "profile/waits.h"
 
 namespace brazier {
@@ -157,7 +158,8 @@ absl::StatusOr<std::vector<std::string>> CaptureDispatcher::ChooseNodes(Reader& 
   };
   ASSIGN_OR_RETURN(std::vector<std::string> nodes, nodes_since(now - 2 * kMinute));
   // A replica that is stuck has no recent samples, and may be just what a capture of waits is for.
-  if (nodes.empty() || IsWaitEvent(order.event) || order.event == kDumpEvent) {
+  if (nodes.empty() || IsWaitEvent(order.event) || order.event == kDumpEvent ||
+      order.event == kInUse) {
     ASSIGN_OR_RETURN(std::vector<std::string> ever, nodes_since(0));
     if (nodes.empty() || ever.size() <= kMaxNodes) nodes = std::move(ever);
   }

@@ -10,6 +10,7 @@ openshift: false  # adds a SecurityContextConstraints, and lets OpenShift choose
 agent:
   frequency: 19
   offCpu: false  # also collect what threads wait on; it adds to every context switch
+  memoryProfiles: true  # resident memory, Go's heap, and a capture of each OOM kill
   memoryBudgetMi: 128  # resources.limits must leave 64Mi more, for commands under `kubectl exec`
   # Which pods. A pod annotated brazier.dev/profile: "false" is always left out.
   namespaces: []
@@ -17,13 +18,14 @@ agent:
   podSelector: ""  # as for kubectl -l
   podLabels: []  # keys of the pod labels to put on profiles
   # Capture a container that crosses one of these thresholds. 0 is off.
-  triggers: {cores: 0, limitPercent: 0, throttledPercent: 0, duration: 15s, cooldown: 10m}
+  # oomWithin, such as 30m, is for steady growth to the memory limit, and needs sysAdmin.
+  triggers: {cores: 0, limitPercent: 0, throttledPercent: 0, oomWithin: "", duration: 15s, cooldown: 10m}
   collectorAddress: ""  # HOST:PORT of a collector that this release does not run
   otlpAddress: ""  # HOST:PORT of an OpenTelemetry receiver, besides or instead of a collector
   spoolOnNode: true  # keeps unsent profiles when the pod is replaced
   stateHostPath: ""  # where; /var/lib/brazier-agents/NAMESPACE/RELEASE
   surge: auto  # start each new agent beside the old one; auto: while a spool is in an emptyDir
-  sysAdmin: false  # for uprobes, and for kernels that do not honour PERFMON
+  sysAdmin: false  # for uprobes, -e retained and alloc_space, and for kernels that do not honour PERFMON
   sysResource: auto  # for BPF's locked memory; auto: if a node is older than Linux 5.11
   tracefs: false  # mounts the node's /sys/kernel/tracing, for tracepoints
   appArmorProfile: Unconfined  # or RuntimeDefault, or the name of a profile on the node

@@ -9,6 +9,7 @@ import signal
 
 import pytest
 import yaml
+from rigs import leaks
 from rigs.cluster import Cluster, eventually
 from rigs.needs import ROOT, matrix_only
 from rigs.release import IMAGE, Release, busy, container, pod
@@ -324,6 +325,29 @@ def test_the_plugin_looks_back_past_rollouts(site):
     site.kubectl("wait", "-n", "shop", "--for=delete", "pod", old, "--timeout=300s")
     assert last(old) > 0 and last("svc/front") >= before
     assert "no cpu samples" in site.plugin("shop/never", "--last", "1h", status=1).stderr
+
+
+@pytest.mark.parametrize("language", ["c", "python", "java"])
+def test_the_plugin_fetches_the_last_oom_kill(site, language):
+    if site.cluster.cgroup2:
+        pytest.skip("this node enforces no limits")
+    name = f"greedy-{language}"
+    assert "has no OOM kill" in site.plugin("shop/vault", "--oom", "-o", "-", status=1).stderr
+    folders, command = leaks.spike(language)
+    app = container("app", command) | {
+        "resources": {"requests": {"cpu": "1m", "memory": "1Mi"}, "limits": {"memory": "200Mi"}},
+        "volumeMounts": [{"name": f"v{i}", "mountPath": folder, "readOnly": True}
+                         for i, folder in enumerate(folders)]}
+    site.cluster.apply(pod(name, [app], volumes=[{"name": f"v{i}", "hostPath": {"path": folder}}
+                                                 for i, folder in enumerate(folders)]))
+    eventually(lambda: any(status["restartCount"] for status in site.cluster.get(
+        "pod", name, "-n", "shop")["status"].get("containerStatuses", [])), "the restart")
+    eventually(lambda: '"done"' in site.api("captures", query=f'{{pod="{name}"}}'), "the capture")
+    site.kubectl("delete", "pod", name, "-n", "shop")
+    run = site.plugin(f"shop/{name}", "--oom", "-o", "-")
+    stacks = Stacks(run.stdout, run.stderr)
+    assert any("export_all" in frame for frame in stacks.counts.most_common(1)[0][0]), stacks
+    assert "at its cgroup's limit of 200.0 MiB" in run.stderr
 
 
 def test_a_trigger(site):

@@ -11,6 +11,7 @@ import pytest
 from rigs.agent import Agent
 from rigs.collector import Fleet
 from rigs.containers import Containers
+from rigs.leaks import start_spike
 from rigs.needs import ROOT, need_tool
 from rigs.program import brazier, wait_for
 from rigs.stacks import need_sampler
@@ -72,6 +73,17 @@ def troubled(fleet, stack):
     return {"url": f"{collector.url}/", "pid": collector.process.pid}
 
 
+def killed(fleet, stack, folder):
+    collector, containers = fleet.collector(), Containers(folder)
+    stack.callback(containers.close)
+    agent = Agent(folder / "oom-agent", collector.grpc, "--cgroup", containers.cgroup).ready()
+    stack.callback(agent.kill)
+    start_spike(containers, "c")
+    wait_for(lambda: any(each["state"] == "done" for each in collector.get("captures")), "the kill")
+    agent.stop()
+    return f"{collector.url}/"
+
+
 def write_pages(folder):
     commands = {"both": ["view", "healthy.data", "regression.data"],
                 "all": ["view", *ALL_FILES],
@@ -118,6 +130,7 @@ def world(tmp_path_factory):
             "guarded": {"url": guarded.url, "port": int(guarded.grpc.split(":")[1]),
                         "token": "open-sesame", "agentToken": "for-agents"},
             "troubled": troubled(fleet, stack),
+            "killedUrl": killed(fleet, stack, folder),
             "folder": str(folder),
             "viewAllUrl": stack.enter_context(viewer(*ALL_FILES, cwd=folder)),
             "viewUrl": stack.enter_context(viewer(*files)),

@@ -15,13 +15,16 @@ CGROUPS = ["test_record.py::test_a_container_that_starts_later_is_followed",
            "test_stat.py::test_a_container_has_its_limits_and_throttling",
            "test_waits.py::test_throttled_time_agrees_with_the_cgroup[at random]",
            "test_agent.py::test_a_trigger_fires_once_and_cools_down"]
+MEMORY = ["test_resident.py::test_a_kill_leaves_a_capture[c]",
+          "test_resident.py::test_pages_count_while_they_are_in_memory[give_back touch_again]"]
+PROBES = ["test_leaks.py::test_mappings_are_counted_exactly"]
 AGENT = ["test_agent.py::test_the_spool_outlives_the_agent"]
 
 CASES = {
-    ("amd64-5.10", "v1"): NATIVE + EVENTS + CGROUPS + AGENT,
-    ("amd64-6.1", "v2"): NATIVE + EVENTS,
-    ("amd64-6.12", "v2"): NATIVE,
-    ("amd64-newest", "v2"): NATIVE + EVENTS + CGROUPS + AGENT,
+    ("amd64-5.10", "v1"): NATIVE + EVENTS + CGROUPS + AGENT + MEMORY,
+    ("amd64-6.1", "v2"): NATIVE + EVENTS + MEMORY,
+    ("amd64-6.12", "v2"): NATIVE + PROBES,
+    ("amd64-newest", "v2"): NATIVE + EVENTS + CGROUPS + AGENT + MEMORY,
 }
 
 

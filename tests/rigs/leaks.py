@@ -10,12 +10,13 @@ from bisect import bisect
 from pathlib import Path
 
 from rigs.java import jdk
-from rigs.needs import CACHE, need, need_tool
+from rigs.needs import CACHE, ROOT, need, need_tool
 from rigs.program import BUILD, wait_for
 from rigs.workloads import SOURCES, compile_c
 
 LEAKS = SOURCES / "leaks"
 BUILT = BUILD / "workloads/leaks"
+LIMIT = 200 << 20  # of a container that is to be killed
 ALLOCATORS = {"jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4",
               "mimalloc": "libmimalloc.so.2"}
 
@@ -32,6 +33,13 @@ def go_program(*flags, source=LEAKS / "go", go="go"):
     subprocess.run([need_tool(go), "build", "-buildvcs=false", *flags, "-o", program], check=True,
                    cwd=source, env=os.environ | {"GOCACHE": str(CACHE / "go"), "CGO_ENABLED": "0"})
     return program
+
+
+@functools.cache
+def java_classes():
+    subprocess.run([need_tool("javac"), "--release", "8", "-nowarn", "-d", BUILT / "java",
+                    *LEAKS.glob("*.java")], check=True, capture_output=True)
+    return BUILT / "java"
 
 
 @functools.cache
@@ -54,11 +62,9 @@ def command(name):
         return [sys.executable, "-B", LEAKS / "leak.py"]
     if language == "go":
         return [go_program("-ldflags=-s -w")]
-    subprocess.run([need_tool("javac"), "--release", "8", "-nowarn", "-d", BUILT,
-                    LEAKS / "Leak.java"], check=True, capture_output=True)
     release, _, collector = variant.partition("-")
-    return [Path(jdk(int(release or 17))) / "bin/java", "-Xmx1g", f"-XX:+Use{collector or 'G1'}GC",
-            "-cp", BUILT, "Leak"]
+    return [jdk(int(release or 21)) / "bin/java", "-Xmx1g", f"-XX:+Use{collector or 'G1'}GC",
+            "-cp", java_classes(), "Leak"]
 
 
 class Leaker:
@@ -90,3 +96,29 @@ class Leaker:
             time.sleep(seconds)
             end = time.monotonic()
         return self.between(start, end)
+
+
+def spike_program():
+    return compile_c("leaks/spike.c", "-fno-optimize-sibling-calls")
+
+
+def spike(language):
+    """The folders that a container needs of this machine, and a command for it.
+
+    The program keeps some memory and frees more, and then one request takes all that there is.
+    """
+    words = {"c": lambda: [spike_program()],
+             "python": lambda: ["/usr/bin/python3", "-B", LEAKS / "spike.py"],
+             "java": lambda: [jdk(21) / "bin/java", "-Xmx2g", "-cp", java_classes(), "Spike"],
+             }[language]()
+    folders = ["/usr", "/lib", "/lib64", *(str(path.resolve()) for path in (ROOT, BUILD, CACHE))]
+    requests = "echo keep; echo unmap; sleep 3; echo export_all"
+    return ([folder for folder in dict.fromkeys(folders) if os.path.exists(folder)],
+            ["/bin/sh", "-c", f"({requests}) | {' '.join(map(str, words))}"])
+
+
+def start_spike(containers, language):
+    folders, command = spike(language)
+    resources = {"memory": {"limit": LIMIT, "swap": LIMIT}}
+    return containers.run(command, busybox=True, binds={folder: folder for folder in folders},
+                          edit=lambda spec: spec["linux"].update(resources=resources))

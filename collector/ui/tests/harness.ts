@@ -19,6 +19,8 @@ export interface World {
   guarded: { url: string; port: number; token: string; agentToken: string };
   /** A collector whose agents are `fine`, `shaky`, `lossy` and `gone`. */
   troubled: { url: string; pid: number };
+  /** A collector whose one container has been killed for memory. */
+  killedUrl: string;
   /** Holds the files of tests/rigs/ui_files.py. */
   folder: string;
   /** `brazier view` on ALL_FILES, which are also in the page `all`. */

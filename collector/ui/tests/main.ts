@@ -18,6 +18,7 @@ import "./fleet.test";
 import "./heatmap.test";
 import "./logic.test";
 import "./looks.test";
+import "./memory.test";
 import "./shell.test";
 import "./threads.test";
 

@@ -51,6 +51,12 @@ spec:
             {{- if $agent.offCpu }}
             - --off-cpu
             {{- end }}
+            {{- if eq (toString $agent.memoryProfiles) "false" }}
+            - --no-memory
+            {{- end }}
+            {{- if $agent.sysAdmin }}
+            - --capture-events=cpu,off-cpu,wall,page-faults,dump,resident,inuse_space,retained,alloc_space
+            {{- end }}
             - --memory-limit={{ $agent.memoryBudgetMi }}M
             {{- range $flag, $items := dict "namespaces" $agent.namespaces "exclude-namespaces" $agent.excludeNamespaces "pod-labels" $agent.podLabels }}
             {{- if $items }}
@@ -61,10 +67,13 @@ spec:
             - {{ printf "--pod-selector=%s" . | quote }}
             {{- end }}
             {{- with $agent.triggers }}
-            {{- if or .cores .limitPercent .throttledPercent }}
+            {{- if or .cores .limitPercent .throttledPercent .oomWithin }}
             - --trigger-cores={{ .cores }}
             - --trigger-limit={{ .limitPercent }}
             - --trigger-throttled={{ .throttledPercent }}
+            {{- with .oomWithin }}
+            - --trigger-oom-within={{ . }}
+            {{- end }}
             - --trigger-duration={{ .duration }}
             - --trigger-cooldown={{ .cooldown }}
             {{- end }}

@@ -9,7 +9,7 @@
   {{- if not (or $agent.collectorAddress $agent.otlpAddress) }}
     {{- fail "collector.enabled=false needs agent.collectorAddress or agent.otlpAddress" }}
   {{- end }}
-  {{- if and (not $agent.collectorAddress) (or $agent.triggers.cores $agent.triggers.limitPercent $agent.triggers.throttledPercent) }}
+  {{- if and (not $agent.collectorAddress) (or $agent.triggers.cores $agent.triggers.limitPercent $agent.triggers.throttledPercent $agent.triggers.oomWithin) }}
     {{- fail "agent.triggers need a collector to keep their captures" }}
   {{- end }}
   {{- if and $agent.collectorAddress (not (or .Values.auth.agentSecret .Values.auth.kubernetes)) }}
@@ -70,4 +70,7 @@
 {{- end }}
 {{- if and $clickhouse.ownAuthority (not $clickhouse.secretName) }}
   {{- fail "collector.clickhouse.ownAuthority needs collector.clickhouse.secretName" }}
+{{- end }}
+{{- if and $agent.triggers.oomWithin (not $agent.sysAdmin) }}
+  {{- fail "agent.triggers.oomWithin plants probes, which needs agent.sysAdmin=true" }}
 {{- end }}

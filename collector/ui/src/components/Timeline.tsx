@@ -47,6 +47,8 @@ interface Looks {
   /** A rate that the scale reaches at least, so that two charts can share one. */
   top?: number;
   origin?: number;
+  /** Drawn as a dashed line, in the same steps. */
+  limit?: Data;
 }
 
 function chartOptions(data: Data, looks: Looks, font: string): Omit<uPlot.Options, keyof DOMRect> {
@@ -87,6 +89,12 @@ function chartOptions(data: Data, looks: Looks, font: string): Omit<uPlot.Option
         paths: uPlot.paths.stepped?.({ align: 1 }),
         points: { show: false },
       },
+      {
+        stroke: themeColor("bad"),
+        dash: [4, 4],
+        paths: uPlot.paths.stepped?.({ align: 1 }),
+        points: { show: false },
+      },
     ],
   };
 }
@@ -108,7 +116,8 @@ function placeOf(event: PointerEvent & { currentTarget: HTMLElement }): Place {
   return { x: event.clientX, y: event.clientY, part };
 }
 
-export function Chart({ color, top, origin, of, captures = [], onSelect, ...props }: ChartProps) {
+export function Chart(props: ChartProps) {
+  const { color, top, origin, limit, of, captures = [], onSelect } = props;
   const { theme } = useApp();
   const element = useRef<HTMLDivElement>(null);
   const { width, height } = useSize(element);
@@ -116,6 +125,7 @@ export function Chart({ color, top, origin, of, captures = [], onSelect, ...prop
   const [start, setStart] = useState<Place>();
   const data = useHeld(props.data, start !== undefined);
   const steps = useMemo(() => stepsOf(data, of), [data, of]);
+  const limits = useMemo(() => (limit ? stepsOf(limit).rates : []), [limit]);
 
   useLayoutEffect(() => {
     if (!element.current || width === 0) return undefined;
@@ -124,12 +134,13 @@ export function Chart({ color, top, origin, of, captures = [], onSelect, ...prop
     const points: uPlot.AlignedData = [
       [...starts, until],
       [...rates, rates.at(-1) ?? 0],
+      [...starts, until].map((_, i) => limits[Math.min(i, starts.length - 1)] || null),
     ];
     const font = getComputedStyle(element.current).fontFamily;
     const options = chartOptions(data, { color, top, origin }, font);
     const chart = new uPlot({ ...options, width, height }, points, element.current);
     return () => chart.destroy();
-  }, [data, steps, color, top, origin, theme, width, height]);
+  }, [data, steps, limits, color, top, origin, theme, width, height]);
 
   const timeAt = ({ part }: Place) => steps.from + part * (steps.until - steps.from);
   const finish = (end: Place) => {
@@ -173,6 +184,7 @@ export function Chart({ color, top, origin, of, captures = [], onSelect, ...prop
       {pointer && (
         <Tooltip at={pointer}>
           <b>{formatRateWithUnit(steps.rates[step], data)}</b>
+          {limits[step] > 0 && <span>Limit {formatRate(limits[step], data)}</span>}
           <span class="muted">
             {origin === undefined ? formatTime(time) : formatElapsed(time, origin)}
           </span>
@@ -186,16 +198,19 @@ function CaptureMark({ capture, within }: { capture: Capture; within: Range }) {
   const percent = (time: number) =>
     100 * Math.min(Math.max((time - within.from) / (within.until - within.from), 0), 1);
   const kind = capture.origin === "trigger" ? "Triggered capture" : "Capture";
-  const label = [`${kind} of ${captureName(capture)}`, capture.reason].filter(Boolean).join(": ");
-  const left = percent(capture.from);
+  const name = capture.oom ? captureName(capture) : `${kind} of ${captureName(capture)}`;
+  const label = [name, capture.reason].filter(Boolean).join(": ");
+  const left = percent(capture.oom ? capture.until : capture.from);
   return (
     <Link
-      class={capture.origin}
+      class={capture.oom ? "oom" : capture.origin}
       to={{ view: "explore", ...captureChoice(capture) }}
       style={{ left: `min(${left}%, 100% - 24px)`, width: `${percent(capture.until) - left}%` }}
       title={label}
       aria-label={label}
-    />
+    >
+      {capture.oom && "OOM"}
+    </Link>
   );
 }
 

@@ -178,6 +178,8 @@ export interface Capture {
   origin: "request" | "trigger" | "upload";
   state: "running" | "done" | "failed";
   reason?: string;
+  /** It is what an agent knew at an OOM kill, which was at `until`. */
+  oom?: boolean;
   error?: string;
   query: string;
   event: string;

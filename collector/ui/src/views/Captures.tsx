@@ -12,11 +12,12 @@ import { formatTime, hasLength } from "../text/time";
 import { formatCount, formatSeconds } from "../text/units";
 import { NewCapture } from "./NewCapture";
 
+const RATELESS = /^(dump|retained|resident|\w+_space)$/;
 const ORIGINS = { request: "On request", trigger: "Triggered", upload: "File" };
 
 function Row({ capture, onStopped }: { capture: Capture; onStopped: () => void }) {
   const { source, status, report } = useApp();
-  const { origin, state, reason, error, from, until, frequency } = capture;
+  const { origin, state, reason, oom, error, from, until, frequency } = capture;
   const [stateName, color] = captureState(capture);
   const name = captureName(capture);
   return (
@@ -39,11 +40,13 @@ function Row({ capture, onStopped }: { capture: Capture; onStopped: () => void }
         )}
       </td>
       <td class="muted wraps">
-        {origin === "trigger" && reason ? `Triggered: ${reason}` : ORIGINS[origin]}
+        {origin === "trigger" && reason ? (oom ? "" : "Triggered: ") + reason : ORIGINS[origin]}
       </td>
       <td>
         {capture.event}{" "}
-        {frequency > 0 && capture.event !== "dump" && <span class="muted">at {frequency} Hz</span>}
+        {frequency > 0 && !RATELESS.test(capture.event) && (
+          <span class="muted">at {frequency} Hz</span>
+        )}
       </td>
       <td class="muted">{capture.dated !== false && formatTime(from, false)}</td>
       <td class="number">

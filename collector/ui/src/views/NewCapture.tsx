@@ -10,7 +10,8 @@ import { asSourceError, type Source } from "../data/source";
 import { useApp } from "../state/context";
 import { go } from "../state/url";
 
-const EVENTS = ["cpu", "off-cpu", "wall", "page-faults", "dump"];
+const OF_MEMORY = ["retained", "alloc_space", "inuse_space", "resident"];
+const EVENTS = ["cpu", "off-cpu", "wall", "page-faults", "dump", ...OF_MEMORY];
 
 /** Why the selector may name nothing that runs, or "". */
 async function doubtAbout(source: Source, query: string, event: string): Promise<string> {
@@ -118,7 +119,7 @@ export function NewCapture(props: { captures: Capture[]; onStarted: () => void }
             onChange={(event) => setFields({ ...fields, event })}
           />
         </div>
-        {!dumps && number("frequency", "Rate, Hz", 999)}
+        {!dumps && !OF_MEMORY.includes(fields.event) && number("frequency", "Rate, Hz", 999)}
         {!dumps && number("seconds", "Seconds", 300)}
         <button class="primary" disabled={Boolean(running)}>
           {dumps ? "Dump threads" : "Start capture"}

@@ -33,6 +33,25 @@ TEST(Triggers, TakeTheWorstFirstAndCoolDownAcrossRestarts) {
   EXPECT_EQ(check(115, "h2"), "hot used 75% of its CPU limit (threshold 50%)");
 }
 
+TEST(Triggers, TakeSteadyGrowthButNoStepOrSawtooth) {
+  const auto fires = [](const std::function<int64_t(int64_t)>& mib_at) {
+    Triggers triggers({.oom_within = absl::Minutes(30)});
+    for (int now = 0; now < 120; now += 5) {
+      Triggers::Observation seen = Using("cart", "c", 1, now);
+      seen.memory = {.anonymous = mib_at(now) << 20, .limit = 1 << 30};
+      if (const auto request = triggers.Check(At(now), {seen}))
+        return request->event + ": " + request->reason;
+    }
+    return std::string();
+  };
+  EXPECT_EQ(fires([](int64_t now) { return 369 + now; }),
+            "retained: cart grows steadily, and would reach its memory limit of 1.0 GiB in 10m");
+  EXPECT_NE(fires([](int64_t now) { return 300 + now + now % 20 * 9; }), "");
+  EXPECT_EQ(fires([](int64_t now) { return 300 + now / 5; }), "");
+  EXPECT_EQ(fires([](int64_t now) { return now < 50 ? 300 : 900; }), "");
+  EXPECT_EQ(fires([](int64_t now) { return 300 + now % 20 * 30; }), "");
+}
+
 // Ten seconds with a sample in each.
 Profile Window(int start) {
   Profile window;
