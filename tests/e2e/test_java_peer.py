@@ -5,6 +5,7 @@ import subprocess
 import zipfile
 from collections import Counter
 
+import pytest
 from rigs.java import NEWEST, async_profiler, jdk
 from rigs.needs import matrix_only
 from rigs.runtimes import plain
@@ -29,16 +30,18 @@ def shares(stacks):
 
 
 @matrix_only
-def test_javac(tmp_path):
+@pytest.mark.parametrize("event, theirs", [("cpu", "cpu,interval=1009us"),
+                                           ("alloc_space", "alloc,interval=64k,total")])
+def test_javac(tmp_path, event, theirs):
     home = jdk(NEWEST)
     with zipfile.ZipFile(home / "lib/src.zip") as archive:
         names = [name for name in archive.namelist() if name.endswith(".java")]
         sources = [archive.extract(name, tmp_path) for name in names
                    if name.removeprefix("java.base/").startswith(PACKAGES)]
     folded = tmp_path / "peer.folded"
-    agent = f"-agentpath:{async_profiler()}=start,event=cpu,interval=1009us,collapsed,file={folded}"
+    agent = f"-agentpath:{async_profiler()}=start,event={theirs},collapsed,file={folded}"
     flags = ["-XX:+UnlockDiagnosticVMOptions", "-XX:-DebugNonSafepoints", agent]
-    ours = record("-F", 997, "--", home / "bin/javac", *(f"-J{flag}" for flag in flags), "-nowarn",
+    ours = record("-e", event, "-F", 997, "--", home / "bin/javac", *(f"-J{flag}" for flag in flags), "-nowarn",
                   "--patch-module", f"java.base={tmp_path}/java.base", "-d", tmp_path / "out",
                   *sources, stdin=subprocess.DEVNULL)
     (tmp_path / "brazier.folded").write_text(
@@ -46,7 +49,9 @@ def test_javac(tmp_path):
     print(f"{len(sources)} files\n{ours.log}")
 
     _, our_total = shares(ours)
-    peer_own, peer_total = shares(Stacks(folded.read_text()))
+    # Its allocations end in their class.
+    text = folded.read_text()
+    peer_own, peer_total = shares(Stacks(text if event == "cpu" else re.sub(r";[^;]* ", " ", text)))
     tops = {"own": [name for name, _ in peer_own.most_common(20)],
             "total": sorted(peer_total, key=peer_total.get)[:-21:-1]}
     worst = 0
