@@ -14,6 +14,7 @@
 #include "cli/support/child.h"
 #include "cli/support/sampling_flags.h"
 #include "cli/tui/report_screen.h"
+#include "profile/levels.h"
 #include "profile/merge.h"
 #include "profile/views/naming_gaps.h"
 #include "profile/views/summary.h"
@@ -196,6 +197,8 @@ int RunTop(const Arguments& arguments) {
         "--cgroup PATH, -a for the whole machine, or a command after --");
   }
   if (flags.Given("-F") && flags.Given("-c")) return UsageError("give -F or -c, not both");
+  if (const auto level = std::ranges::find_if(spec.events, IsLevel); level != spec.events.end())
+    return UsageError(*level + " is known only when a capture ends; use 'brazier record'");
   if (request.delay < absl::Milliseconds(100)) return UsageError("--delay is at least 100ms");
   if (request.entries < 1) return UsageError("-E is at least 1");
   if (!flags.Given("--sort")) {

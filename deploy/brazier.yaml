@@ -158,6 +158,7 @@ spec:
             - --token-file=/etc/brazier/auth/token
             - --http=:7042
             - --freq=19
+            - --capture-events=cpu,off-cpu,wall,page-faults,dump,resident,inuse_space,retained,alloc_space
             - --memory-limit=128M
             - --tls-ca-file=/etc/brazier/tls/ca.crt
           env:

@@ -22,7 +22,17 @@ struct bz_touch {
   __u64 area_end;
   __s64 moved_by;
   __u32 area;
-  __u32 shared;
+  __u16 shared;
+  __u16 stands_in;  // the stack is that of bz_stand_in
+};
+
+// A collector's threads touch pages for the thread whose allocation has set the collection off.
+// This says how to find that one's stack. All but the first are offsets.
+struct bz_stand_in {
+  __u64 operation;  // a variable that points at the one under way
+  __u32 caller;     // in that, its thread; the rest are in a thread
+  __u32 sp, fp, pc, stack_base, stack_size;
+  char threads[2][8];  // how the collector's threads' names start
 };
 
 struct bz_block {
@@ -73,6 +83,7 @@ enum { BZ_MAX_HEAPS = 32, BZ_SITES = 1024, BZ_MAX_BLOCKS = 65536, BZ_MAX_OBJECTS
 
 // User space writes this.
 struct bz_heap_pace {
+  __u64 pid;
   __u64 until;         // allocations are sampled before this time
   __u64 scale;         // what their samples' weights are multiplied by
   __u64 block_bytes;   // smaller blocks are sampled by their size
@@ -89,6 +100,7 @@ struct bz_heap_counts {
   __u64 least_cost;  // the sum of those, for all hits but a runtime's own notices
   __u64 most_cost;   // and of the times themselves, each cut to a few of those
   __u64 maps;
+  __u64 forks;
   __u64 allocs;     // while they were sampled
   __u64 announced;  // bytes
   __u64 judged;     // those of them that a collection has since kept or freed

@@ -45,12 +45,6 @@ BZ_INLINE __u64 operand(const __u64* regs, __u32 place) {
   return value;
 }
 
-BZ_INLINE __u64 user_word(__u64 address) {
-  __u64 word = 0;
-  bpf_probe_read_user(&word, sizeof word, (const void*)address);
-  return word;
-}
-
 BZ_INLINE __u64 heap_key(__u64 heap, __u64 low) {
   return heap << BZ_HEAP_SHIFT | low % (1ULL << BZ_HEAP_SHIFT);
 }
@@ -175,9 +169,24 @@ BZ_INLINE void count_hit(struct bz_heap_counts* counts, struct heap_call* call, 
     __sync_fetch_and_add(&counts->least_cost, *least);
     __sync_fetch_and_add(&counts->most_cost, gap < 4 * *least ? gap : 4 * *least);
   }
-  if (action == BZ_MAPS) ++counts->maps;
+  if (action == BZ_MAPPED) ++counts->maps;
   call->time = now;
   call->action = action;
+}
+
+// A child inherits the probes' traps, though they run no program for it.
+SEC("raw_tp/sched_process_fork") int count_fork(struct bpf_raw_tracepoint_args* ctx) {
+  const struct task_struct* parent = (const void*)ctx->args[0];
+  const struct task_struct* child = (const void*)ctx->args[1];
+  if (BPF_CORE_READ(child, mm) == BPF_CORE_READ(parent, mm)) return 0;
+  const __u32 pid = visible_id((__u64)BPF_CORE_READ(parent, group_leader));
+  for (__u32 i = 0; i < BZ_MAX_HEAPS && pid != 0; ++i) {
+    const __u32 heap = i;
+    const struct bz_heap_pace* pace = bpf_map_lookup_elem(&heap_paces, &heap);
+    struct bz_heap_counts* counts = bpf_map_lookup_elem(&heap_counts, &heap);
+    if (pace && counts && pace->pid == pid) ++counts->forks;
+  }
+  return 0;
 }
 
 SEC("kprobe") int on_heap(__u64* regs) {

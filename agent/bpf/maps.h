@@ -111,6 +111,14 @@ struct bz_programs probe_steppers SEC(".maps");
 struct bz_programs sched_steppers SEC(".maps");
 struct bz_programs heap_steppers SEC(".maps");
 
+// Where a word of the arena is. What follows it is valid to the end of its unit.
+BZ_INLINE const __u32* bz_arena_unit(__u32 position) {
+  const __u32 chunk_index = position / BZ_CHUNK_WORDS;
+  const __u32 unit_index = position % BZ_CHUNK_WORDS / BZ_UNIT_WORDS;
+  void* chunk = bpf_map_lookup_elem(&arena, &chunk_index);
+  return chunk ? bpf_map_lookup_elem(chunk, &unit_index) : NULL;
+}
+
 // By value, so that a caller's `context` stays a constant. A program that so much as mentions
 // another context's table of steppers is refused.
 BZ_INLINE struct bz_env* bz_scratch(__u32 context) {

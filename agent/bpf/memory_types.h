@@ -63,7 +63,16 @@ struct vm_area_struct {
 enum { MM_ANONPAGES = 1, MM_SHMEMPAGES = 3, VM_WRITE = 2, VM_SHARED = 8, TMPFS_MAGIC = 0x01021994 };
 
 // Each CPU adds its own changes to these counts in batches, of 32 pages or more.
-#define BZ_RESIDENT_PAGES(read, mm, kind)                                  \
-  (bpf_core_type_exists(struct mm_rss_stat)                                \
-       ? read((struct mm_struct___old*)(mm), rss_stat.count[kind].counter) \
-       : read((struct mm_struct___counted*)(mm), rss_stat[kind].count))
+#define BZ_RESIDENT_PAGES(read, mm, kind)                                          \
+  (bpf_core_type_exists(struct mm_rss_stat)                                        \
+       ? read((struct mm_struct___old*)(mm), rss_stat.count[kind].counter)         \
+   : bpf_core_field_exists(((struct mm_struct___counted*)0)->rss_stat[kind].count) \
+       ? read((struct mm_struct___counted*)(mm), rss_stat[kind].count)             \
+       : 0)
+
+// Zero if it cannot be read.
+BZ_INLINE __u64 user_word(__u64 address) {
+  __u64 word = 0;
+  bpf_probe_read_user(&word, sizeof word, (const void*)address);
+  return word;
+}

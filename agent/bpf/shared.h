@@ -98,7 +98,7 @@ struct bz_process {
   __u32 runtime_settings;  // in the arena: a unit for each of `steppers`, laid out as it likes
   // Those of its runtimes, and then zeros. Those with BZ_ON_HEAP come first, and run in this order.
   __u8 steppers[BZ_MAX_RUNTIMES];
-  __u32 unused;
+  __u32 stand_in;  // in the arena: a unit with a bz_stand_in; or 0
 };
 
 struct bz_mapping {

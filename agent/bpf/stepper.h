@@ -4,14 +4,6 @@
 #include "agent/bpf/finish.h"
 #include "agent/unwind/step.h"
 
-// Where a word of the arena is. What follows it is valid to the end of its unit.
-BZ_INLINE const __u32* bz_arena_unit(__u32 position) {
-  const __u32 chunk_index = position / BZ_CHUNK_WORDS;
-  const __u32 unit_index = position % BZ_CHUNK_WORDS / BZ_UNIT_WORDS;
-  void* chunk = bpf_map_lookup_elem(&arena, &chunk_index);
-  return chunk ? bpf_map_lookup_elem(chunk, &unit_index) : NULL;
-}
-
 // Global functions are verified once, not at each call. That keeps searches cheap to verify.
 __noinline __u32 bz_arena_word(__u32 position) {
   const __u32* unit = bz_arena_unit(position);

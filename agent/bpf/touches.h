@@ -63,6 +63,27 @@ BZ_INLINE bool may_take_stack(struct growth* growth, __s64 now) {
   return true;
 }
 
+// The thread that asked for the collection is blocked until it ends, and its stack is in this
+// memory.
+BZ_INLINE void stand_in_for_collector(struct bz_env* env) {
+  const struct bz_stand_in* in =
+      env->process.stand_in ? (const void*)bz_arena_unit(env->process.stand_in) : NULL;
+  const __u64 name = *(const __u64*)env->sample.comm;
+  if (!in || (name != *(const __u64*)in->threads[0] && name != *(const __u64*)in->threads[1]))
+    return;
+  const __u64 thread = user_word(user_word(in->operation) + in->caller);
+  const __u64 sp = user_word(thread + in->sp), base = user_word(thread + in->stack_base);
+  if (sp == 0 || base - sp >= user_word(thread + in->stack_size)) return;
+  struct bz_walk* walk = &env->walk;
+  walk->regs[BZ_REG_SP] = sp;
+  walk->regs[BZ_REG_FP] = user_word(thread + in->fp);
+  walk->pc = bz_strip_signature(user_word(thread + in->pc) ?: user_word(sp - 8));
+  walk->known = 1U << BZ_REG_SP | 1U << BZ_REG_FP;
+  walk->after_call = walk->by_rule = true;
+  env->stack_top = base;
+  env->sample.touch.stands_in = true;
+}
+
 // After the fault, so that a huge page shows as a leap in the process's count.
 SEC("perf_event") int on_fault(struct perf_event_context* ctx) {
   struct task_struct* task = bz_current_task();
@@ -116,7 +137,9 @@ SEC("perf_event") int on_fault(struct perf_event_context* ctx) {
   if (takes) {
     const __u8 yes = 1;
     bpf_map_update_elem(&watched, &lot, &yes, BPF_ANY);
-    return end_own_sample(ctx, BZ_CONTEXT_PERF_EVENT, env, odds * touch.size, false);
+    const bool known = begin_sample(ctx, env, odds * touch.size, false) && find_process(env, task);
+    if (known) stand_in_for_collector(env);
+    return end_sample(ctx, BZ_CONTEXT_PERF_EVENT, env, known);
   }
   bpf_map_delete_elem(&watched, &lot);
   sample->weight = sample->kernel_depth = sample->user_depth = 0;

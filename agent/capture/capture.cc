@@ -126,6 +126,7 @@ absl::StatusOr<std::unique_ptr<Capture>> Start(Pipeline& pipeline, Owned owned, 
   }
   RecordingOptions options = spec.recording;
   options.selection = plan.selection;
+  options.allows = plan.allows;
   options.max_bytes /= names.size();
   pipeline.Prepare(plan.selection);
   std::vector<std::unique_ptr<Recording>> recordings;

@@ -57,7 +57,8 @@ struct CapturePlan {
   Selection selection;
   // Names the series of each Take. It may drop samples, or keep them for a later Take.
   std::function<void(Profile&, bool last)> edit;
-  DescribeContainer describe;  // for the notes on CPU use; without it there are none
+  decltype(RecordingOptions::allows) allows;  // says whose samples that will keep
+  DescribeContainer describe;                 // for the notes on CPU use; without it there are none
   absl::Duration longest = absl::InfiniteDuration();
 };
 

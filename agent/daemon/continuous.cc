@@ -136,11 +136,12 @@ absl::StatusOr<Candidates> Continuous::Remembered(const Target& target, absl::Ti
   return matches;
 }
 
-absl::StatusOr<Profile> Continuous::LookBack(const Target& target, absl::Duration length) {
+absl::StatusOr<Profile> Continuous::LookBack(const Target& target, absl::Duration length,
+                                             bool cut) {
   if (options_.look_back == absl::ZeroDuration()) {
     return absl::FailedPreconditionError("the agent runs with --look-back 0s, so it keeps nothing");
   }
-  Cut(false);
+  if (cut) Cut(false);
   const absl::Time since = absl::Now() - std::min(length, options_.look_back);
   const bool narrowed = !target.pod.empty() || !target.container.empty() ||
                         (!target.cgroup.empty() && target.cgroup != options_.target.cgroup);

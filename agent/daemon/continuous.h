@@ -30,8 +30,8 @@ class Continuous {
 
   const std::string& event() const { return options_.recording.event; }
 
-  // Of its own event. Includes the window that is still open.
-  absl::StatusOr<Profile> LookBack(const Target& target, absl::Duration length);
+  // Of its own event. With `cut`, it includes the window that is still open.
+  absl::StatusOr<Profile> LookBack(const Target& target, absl::Duration length, bool cut = true);
 
  private:
   void FollowScope(absl::Time now);

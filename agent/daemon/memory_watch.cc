@@ -15,22 +15,23 @@ namespace {
 constexpr int kWindowsInSnapshot = 6, kWindowsInReading = 3;
 constexpr size_t kMaxKills = 256;  // that wait
 constexpr absl::Duration kTogether = absl::Milliseconds(200);
+constexpr absl::Duration kPatience =
+    absl::Seconds(15);  // for the victim to come through the queues
 constexpr absl::Duration kQuietAfterCapture = absl::Seconds(10);
 constexpr absl::Duration kCpuBeforeKill = absl::Minutes(2);
 
 Counter kills_seen("brazier_agent_oom_kills_total", "Processes that the kernel killed for memory.");
 
-// The first snapshot after `time`, or the last before it, as of that time.
-Profile SnapshotAt(absl::StatusOr<Profile> snapshots, absl::Time time, bool after) {
+// The last snapshot that has a sample which passes `test`, as of `time`.
+Profile SnapshotWith(absl::StatusOr<Profile> snapshots, int64_t time, auto test) {
   if (!snapshots.ok()) return {};
-  const int64_t at = absl::ToUnixNanos(time);
-  int64_t nearest = after ? INT64_MAX : 0;
+  int64_t taken = 0;
   for (const Sample& sample : snapshots->samples) {
-    if ((sample.time >= at) == after)
-      nearest = after ? std::min(nearest, sample.time) : std::max(nearest, sample.time);
+    if (test(sample.time, snapshots->thread(sample.thread).pid))
+      taken = std::max(taken, sample.time);
   }
-  std::erase_if(snapshots->samples, [&](const Sample& sample) { return sample.time != nearest; });
-  for (Sample& sample : snapshots->samples) sample.time = at;
+  std::erase_if(snapshots->samples, [&](const Sample& sample) { return sample.time != taken; });
+  for (Sample& sample : snapshots->samples) sample.time = time;
   snapshots->drops.clear();
   return *std::move(snapshots);
 }
@@ -105,8 +106,8 @@ absl::Time MemoryWatch::Tick(absl::Time now) {
     if (age < kTogether || quiet_until_.contains(container.container_id) ||
         (age < scope_.Patience() && scope_.AwaitsNames(scope_.Describe(container))))
       return false;
+    if (!Seal(incident, age > kPatience + scope_.Patience())) return false;
     quiet_until_[container.container_id] = now + kQuietAfterCapture;
-    Seal(incident);
     return true;
   });
 
@@ -116,7 +117,9 @@ absl::Time MemoryWatch::Tick(absl::Time now) {
     if (Profile use = outputs_.uplink != nullptr ? gauge_.Read() : Profile(); !use.samples.empty())
       outputs_.uplink->Send(std::move(use));
   }
-  absl::Time due = incidents_.empty() ? next_reading_ : std::min(next_reading_, now + kTogether);
+  absl::Time due = next_reading_;
+  for (const Incident& incident : incidents_)
+    due = std::min(due, now + std::clamp(now - incident.first, kTogether, absl::Seconds(2)));
   scheduled_ = true;
   for (const Kept* kept : {&resident_, &in_use_, &allocated_}) {
     if (kept->profile != nullptr) due = std::min(due, kept->profile->Tick(now));
@@ -148,19 +151,25 @@ void MemoryWatch::Notice(const OomKill& kill) {
   incidents_.push_back({kill, kill.time, 1, use});
 }
 
-void MemoryWatch::Seal(const Incident& incident) {
+// False if it is to be tried again.
+bool MemoryWatch::Seal(const Incident& incident, bool last_try) {
   const OomKill& kill = incident.largest;
-  if (scope_.ChoiceOf(kill.container) != Choice::kAllowed) return;
+  if (scope_.ChoiceOf(kill.container) != Choice::kAllowed) return true;
   const std::string& id = kill.container.container_id;
   const Target target = id.empty() ? Target{.pids = {kill.pid}} : Target{.container = id};
   Labels labels = scope_.Describe(kill.container);
 
-  Profile capture =
-      SnapshotAt(resident_.profile->LookBack(target, absl::Hours(1)), kill.time, true);
-  AddGrowth(capture);
-  if (in_use_.profile != nullptr)
-    Merge(SnapshotAt(in_use_.profile->LookBack(target, absl::Hours(1)), kill.time, false), capture);
   const int64_t time = absl::ToUnixNanos(kill.time);
+  Profile capture =
+      SnapshotWith(resident_.profile->LookBack(target, absl::Hours(1)), time,
+                   [&](int64_t taken, int pid) { return taken >= time && pid == kill.pid; });
+  if (capture.samples.empty() && kill.resident > 0 && !last_try) return false;
+  AddGrowth(capture);
+  if (in_use_.profile != nullptr) {
+    Merge(SnapshotWith(in_use_.profile->LookBack(target, absl::Hours(1), /*cut=*/false), time,
+                       [&](int64_t taken, int) { return taken < time; }),
+          capture);
+  }
   if (incident.use) AddMemoryUse(*incident.use, labels, time, capture);
   if (absl::StatusOr<Profile> cpu = cpu_.LookBack(target, absl::Now() - kill.time + kCpuBeforeKill);
       cpu.ok()) {
@@ -192,6 +201,7 @@ void MemoryWatch::Seal(const Incident& incident) {
       .reason = reason};
   outputs_.uplink->FinishCapture(outputs_.uplink->BeginTriggeredCapture(request),
                                  std::move(capture));
+  return true;
 }
 
 }  // namespace brazier

@@ -41,7 +41,7 @@ class MemoryWatch {
 
   void Keep(Kept& kept, const char* event, const Selection& selection, Pipeline& pipeline);
   void Notice(const OomKill& kill);
-  void Seal(const Incident& incident);
+  bool Seal(const Incident& incident, bool last_try);
 
   const AgentOptions& options_;
   Scope& scope_;

@@ -29,10 +29,17 @@ bool NamesOnePod(const Selector& selector) {
 
 CapturePlan Scope::LabellingPlan(const std::function<bool(const Labels&)>& keep) {
   const auto held = std::make_shared<HeldSamples>(*this, held_bytes_);
-  return {.edit = [this, held, keep](Profile& profile, bool last) {
-    last ? held->Finish(profile) : held->Exchange(profile, absl::Now());
-    Label(profile, keep);
-  }};
+  return {.edit =
+              [this, held, keep](Profile& profile, bool last) {
+                last ? held->Finish(profile) : held->Exchange(profile, absl::Now());
+                Label(profile, keep);
+              },
+          .allows =
+              [this, keep](const ContainerRef& ref, const std::string& process) {
+                Labels labels = Describe(ref);
+                labels["process"] = process;
+                return ChoiceOf(ref) == Choice::kAllowed && (!keep || keep(labels));
+              }};
 }
 
 absl::StatusOr<CapturePlan> Scope::PlanMatching(const Selector& selector) {

@@ -40,6 +40,9 @@ class SidecarScope : public Scope {
     std::set<std::string> names;
     for (const Candidate& match : matches) names.insert(DisplayName(match.labels));
     const bool whole_pod = names.contains(DisplayName(labels_));
+    plan.allows = [this, names, whole_pod](const ContainerRef& ref, const std::string&) {
+      return whole_pod || names.contains(DisplayName(Describe(ref)));
+    };
     plan.edit = [this, names, whole_pod](Profile& profile, bool) {
       Label(profile,
             [&](const Labels& labels) { return whole_pod || names.contains(DisplayName(labels)); });

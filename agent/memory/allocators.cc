@@ -77,15 +77,20 @@ std::vector<HeapProbe> FindAllocator(const ElfFile& file) {
                           : probe.size == Argument(0) && probe.count == 0 ? 1
                                                                           : 3;
     probes[FindCheapStart(file, place.address, arguments)] = probe;
-    if (probe.size != 0) (probe.action == BZ_MAPS ? mapping : allocating).Add(place.address);
+    if (probe.action == BZ_MAPS) {
+      mapping.Add(place.address, place.size);
+    } else if (probe.size != 0) {
+      allocating.Add(place.address);
+    }
   }
   if (allocating.exits.empty() || allocating.exits.size() + mapping.exits.size() > kMaxExits)
     return {};
-  for (const auto& [exit, fills] : allocating.exits)
-    probes.try_emplace(
-        exit, bz_heap_probe{.action = BZ_RETURNS, .block = fills ? Argument(0) : uint8_t{0}});
-  for (const auto& [exit, fills] : mapping.exits)
-    probes.try_emplace(exit, bz_heap_probe{BZ_MAPPED});
+  for (const auto& [action, finder] : {std::pair(BZ_RETURNS, &allocating), {BZ_MAPPED, &mapping}}) {
+    for (const auto& [exit, fills] : finder->exits) {
+      probes.try_emplace(exit, bz_heap_probe{.action = static_cast<uint8_t>(action),
+                                             .block = fills ? Argument(0) : uint8_t{0}});
+    }
+  }
   std::vector<HeapProbe> listed;
   listed.reserve(probes.size());
   for (const auto& [address, probe] : probes) listed.push_back({address, probe});

@@ -12,6 +12,7 @@ constexpr double kQuickestCall = 4;  // nanoseconds of CPU for each allocation
 constexpr double kMostOverhead = 0.9;
 constexpr double kOverheadDoubt = 2;  // it may also have waited for a CPU
 constexpr int64_t kRareSize = 128 << 10;
+constexpr double kLeastMissing = 4 << 20;
 constexpr int64_t kLeastEvidence = 4;
 constexpr size_t kLeastWindows = 3;  // with survivors, before the growth is put down to those
 
@@ -45,11 +46,14 @@ void Estimate::Add(const Estimate& other) {
   bytes += other.bytes;
   low += other.low;
   high += other.high;
-  lost += other.lost;
+  missing += other.missing;
   by_growth |= other.by_growth;
 }
 
-Estimate Weigh(HeapReport& report) {
+namespace {
+
+Estimate WeighSamples(HeapReport& report) {
+  const Coverage::Scale scale = report.coverage.scale();
   std::map<const void*, Site> sites;
   for (const Survivor& each : report.survivors) {
     ++sites[each.stack].survivors;
@@ -66,6 +70,13 @@ Estimate Weigh(HeapReport& report) {
     if (each.changed &&
         (site.survivors < kLeastEvidence || site.survivors * 10 < each.sampled_at_stack * 9))
       each.weight = 0;
+    // A block may be reused with the same contents. Windows see few frees, so one late free that
+    // they do see stands for many.
+    if (each.window != 0 && each.freed_late_at_stack > 0) {
+      const auto freed = static_cast<double>(each.freed_late_at_stack);
+      const double hidden = scale.likely * freed / (freed + static_cast<double>(site.survivors));
+      each.weight = std::llround(static_cast<double>(each.weight) * std::exp(-hidden));
+    }
     const auto sampled = static_cast<double>(each.weight);
     // One large block may be the only one of its kind.
     if (each.window != 0 && (each.size < kRareSize || site.windows.size() > 1)) {
@@ -77,7 +88,6 @@ Estimate Weigh(HeapReport& report) {
     if (each.window != 0) unscaled += weight;
     each.weight = std::llround(weight);
     estimate.bytes += weight;
-    if (each.lost) estimate.lost += weight;
     // An object's own size is not known, so it counts as a small part of what it stands for.
     variance += weight * std::max(weight - (each.moves ? 0 : static_cast<double>(each.size)), 0.0);
   }
@@ -89,9 +99,10 @@ Estimate Weigh(HeapReport& report) {
   if (sum == 0) return estimate;
   const double windows = std::max(report.coverage.windows, 2);
   const double error = 2 * std::sqrt(std::max(squares - sum * sum / windows, 0.0));
-  const Coverage::Scale scale = report.coverage.scale();
-  const double low = std::max(sum, (sum - error) * scale.low), high = (sum + error) * scale.high;
-  double bytes = sum * scale.likely;
+  const double most = std::max(static_cast<double>(report.anonymous), sum);
+  const double low = std::clamp((sum - error) * scale.low, sum, most);
+  const double high = std::clamp((sum + error) * scale.high, low, most);
+  double bytes = std::clamp(sum * scale.likely, low, high);
   if (report.unexplained && by_window.size() >= kLeastWindows) {
     const double growth = static_cast<double>(*report.unexplained) - unscaled;
     bytes = std::clamp(growth, low, high);
@@ -100,6 +111,15 @@ Estimate Weigh(HeapReport& report) {
   for (Survivor* each : scaled)
     each->weight = std::llround(static_cast<double>(each->weight) * bytes / sum);
   estimate.Add({bytes, low, high});
+  return estimate;
+}
+
+}  // namespace
+
+Estimate Weigh(HeapReport& report) {
+  Estimate estimate = WeighSamples(report);
+  const double missing = static_cast<double>(report.expected.value_or(0)) - estimate.bytes;
+  if (missing > std::max(estimate.bytes / 2, kLeastMissing)) estimate.missing = missing;
   return estimate;
 }
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "agent/cgroups/cgroup_path.h"
+
 namespace brazier {
 
 // What the windows have seen of a process. Times are in nanoseconds.
@@ -42,25 +44,31 @@ struct Survivor {
   bool recycled = false;  // as in Heap::Look
   std::string type;
 
-  // These two are for the caller to fill in.
+  // The rest are for the caller to fill in.
   const void* stack = nullptr;
   int64_t sampled_at_stack = 0;
+  int64_t freed_late_at_stack = 0;  // by a later window, while they still passed for live
 };
 
 struct HeapReport {
   int pid = 0;
+  std::string name;
+  ContainerRef container;
   bool ended = false;  // so this is as it was last seen
   std::vector<Survivor> survivors;
   Coverage coverage;
   int64_t growth = 0;  // of its anonymous memory, over the whole capture
-  // The same while there were windows, if those should explain it.
+  int64_t anonymous = 0;
+  // The growth that a complete result would account for, if this one may well be incomplete.
+  std::optional<int64_t> expected;
+  // The growth while there were windows, if those should explain it.
   std::optional<int64_t> unexplained;
   double object_scale = 1;  // for those that no collection has judged yet; 0 if none has been
 };
 
 struct Estimate {
   double bytes = 0, low = 0, high = 0;
-  double lost = 0;
+  double missing = 0;  // of the expected growth, if that is much
   bool by_growth = false;
 
   void Add(const Estimate& other);

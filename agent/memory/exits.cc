@@ -85,13 +85,15 @@ ExitFinder::ExitFinder(const ElfFile& file, const UnwindTable& table) : file_(fi
   }
 }
 
-void ExitFinder::Add(uint64_t start) {
+void ExitFinder::Add(uint64_t start, uint64_t size) {
   for (std::vector<uint64_t> left = {start}; !left.empty() && seen_.size() < kMaxInstructions;) {
     const uint64_t address = left.back();
     left.pop_back();
     if (address == 0 || !seen_.insert(address).second) continue;
     const Flow flow = FlowAt(file_, address);
-    const bool fills = flow.next == 0 && fillers_.contains(flow.target);
+    const bool fills =
+        flow.next == 0 && flow.target != 0 &&
+        (fillers_.contains(flow.target) || (size != 0 && flow.target - start >= size));
     if (flow.returns || fills) exits[address] = fills;
     const auto own = own_.find(flow.target);
     if (!fills) left.push_back(own != own_.end() ? own->second : flow.target);

@@ -20,7 +20,9 @@ class ExitFinder {
  public:
   ExitFinder(const ElfFile& file, const UnwindTable& table);
 
-  void Add(uint64_t start);
+  // With `size`, a tail call out of that many bytes is taken to return its first argument, as
+  // musl's system calls end in one that all of them share.
+  void Add(uint64_t start, uint64_t size = 0);
 
   // By address: whether it is a tail call of memset or its kin, whose result is its first argument.
   std::map<uint64_t, bool> exits;

@@ -22,7 +22,7 @@ class HeapProfiles {
 
   // Gives what has changed in each process since the last reading, as samples.
   using Visitor = std::function<void(int pid, std::vector<RawSample>)>;
-  void Read(const std::vector<int>& pids, const Visitor& visit);
+  void Read(std::vector<int> pids, const Visitor& visit);
 
   bool any() const { return any_; }  // has been read
   std::set<std::string> gaps;        // as ProcessHeap's
@@ -32,12 +32,16 @@ class HeapProfiles {
     ProgramKey program;
     std::unique_ptr<ProcessHeap> heap;             // null if it keeps none
     absl::flat_hash_map<uint64_t, int64_t> bytes;  // by key, as last given
+    bool needs_baseline = false;
+    int rests = 0;  // readings to leave out, after one that was slow and in vain
   };
 
-  absl::Status Read(Process& process, bool baseline, std::vector<RawSample>& samples) const;
+  absl::Status Read(Process& process, std::vector<RawSample>& samples) const;
+  void AddGap(const std::string& gap);
 
   const Options options_;
   std::map<int, Process> processes_;
+  int next_pid_ = 0;  // where the last reading ran out of time
   bool first_ = true, any_ = false;
 };
 

@@ -9,6 +9,7 @@ namespace brazier {
 namespace {
 
 constexpr absl::Duration kLookEvery = absl::Milliseconds(100);
+constexpr int kLooksInAsking = 20;
 constexpr size_t kMaxGaps = 8;
 constexpr size_t kMaxEnded = 8;
 
@@ -17,6 +18,7 @@ constexpr size_t kMaxEnded = 8;
 HeapTracer::HeapTracer(const SamplingOptions& options)
     : follows_(options.event.name == kRetained),
       probes_(options.event.name != kInUse && !options.continuous),
+      allows_(options.allows),
       profiles_({.allocated = options.event.name == kAllocated,
                  .from_first = options.event.name != kInUse,
                  .continuous = options.continuous}),
@@ -30,11 +32,17 @@ void HeapTracer::Open(SampleSource& source, const SamplingOptions& options) {
   if (opened.ok()) kernel_ = *std::move(opened);
 }
 
-std::vector<int> HeapTracer::Processes() {
+bool HeapTracer::Allows(int pid) const {
+  return !allows_ || allows_(ContainerOfProcess(pid), ReadComm(pid));
+}
+
+std::vector<int> HeapTracer::Processes(bool only_allowed) {
   std::unique_lock lock(mutex_);
   const Selection selection = selection_;
   lock.unlock();
-  return ListProcesses(selection);
+  std::vector<int> pids = ListProcesses(selection);
+  if (only_allowed) std::erase_if(pids, [this](int pid) { return !Allows(pid); });
+  return pids;
 }
 
 absl::Status HeapTracer::Start() {
@@ -94,25 +102,38 @@ absl::Status HeapTracer::Watch(int pid) {
   if ((*heap)->probes.empty()) return give_up((*heap)->gaps);
   const std::lock_guard lock(mutex_);
   *place = {pid, std::make_shared<HeapWatcher>(pid, *std::move(heap), *kernel_->heap_probes(),
-                                               place - watchers_.begin(), follows_)};
+                                               place - watchers_.begin(), follows_, busy_)};
   return absl::OkStatus();
 }
 
 // A new program is watched once it has lived from one look to the next, and so has its libraries.
 void HeapTracer::Supervise() {
   std::map<int, ProgramKey> seen;
-  while (!stop_.Wait(kLookEvery)) {
+  std::set<int> refused;
+  for (int look = 1; !stop_.Wait(kLookEvery); ++look) {
+    const bool asks = look % kLooksInAsking == 0;  // a pod may opt out, or turn out not to have
     for (uint32_t place = 0; place < watchers_.size(); ++place) {
-      if (watchers_[place].second != nullptr && watchers_[place].second->ended()) Retire(place);
+      const auto [pid, watcher] = watchers_[place];
+      if (watcher != nullptr && watcher->ended()) {
+        Retire(place);
+      } else if (watcher != nullptr && asks && IsProcessAlive(pid) && !Allows(pid)) {
+        watcher->Stop();
+        const std::lock_guard lock(mutex_);
+        watchers_[place] = {};
+      }
     }
     std::map<int, ProgramKey> now;
-    for (const int pid : Processes()) now[pid] = ProgramOf(pid);
+    for (const int pid : Processes(/*only_allowed=*/false)) now[pid] = ProgramOf(pid);
     std::erase_if(tried_, [&](const auto& entry) { return !now.contains(entry.first); });
     for (const auto& [pid, program] : now) {
       const bool busy =
           std::ranges::any_of(watchers_, [&](auto& each) { return each.first == pid; });
-      if (!busy && seen[pid] == program && tried_[pid] != program) Watch(pid).IgnoreError();
+      if (busy || seen[pid] != program || tried_[pid] == program ||
+          (refused.contains(pid) && !asks))
+        continue;
+      Allows(pid) ? Watch(pid).IgnoreError() : void(refused.insert(pid));
     }
+    std::erase_if(refused, [&](int pid) { return !now.contains(pid); });
     seen = std::move(now);
   }
 }
@@ -169,6 +190,18 @@ std::string HeapTracer::ClassName(int pid, uint64_t klass) {
   return watcher != nullptr ? watcher->ClassName(klass) : "";
 }
 
+std::vector<std::pair<int, uint64_t>> HeapTracer::TakeDead() {
+  std::unique_lock lock(mutex_);
+  const auto watchers = watchers_;
+  lock.unlock();
+  std::vector<std::pair<int, uint64_t>> dead;
+  for (const auto& [pid, watcher] : watchers) {
+    if (watcher == nullptr) continue;
+    for (const uint64_t id : watcher->TakeDead()) dead.emplace_back(pid, id);
+  }
+  return dead;
+}
+
 std::vector<HeapReport> HeapTracer::TakeReports() {
   const std::lock_guard lock(mutex_);
   return std::exchange(reports_, {});
@@ -177,6 +210,7 @@ std::vector<HeapReport> HeapTracer::TakeReports() {
 std::string HeapTracer::Gaps() {
   const std::scoped_lock lock(mutex_, profiles_mutex_);
   gaps_.merge(profiles_.gaps);
+  if (!probes_ && !profiles_.any() && gaps_.empty()) gaps_.insert("any heap (no Go program ran)");
   if (gaps_.empty()) return "";
   return absl::StrCat(absl::StrJoin(gaps_, ", "), "; -e resident sees any memory that grows");
 }

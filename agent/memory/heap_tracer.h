@@ -31,6 +31,9 @@ class HeapTracer : public Sampling {
 
   std::string ClassName(int pid, uint64_t klass);
 
+  // Blocks that have been freed without a record, each a PID and an id.
+  std::vector<std::pair<int, uint64_t>> TakeDead();
+
   // These two are for after Stop.
   std::vector<HeapReport> TakeReports();
   std::string Gaps();  // empty if all was followed
@@ -39,9 +42,11 @@ class HeapTracer : public Sampling {
   absl::Status Watch(int pid);
   void Supervise();
   void Retire(uint32_t place);
-  std::vector<int> Processes();
+  std::vector<int> Processes(bool only_allowed = true);
+  bool Allows(int pid) const;
 
   const bool follows_, probes_;
+  const decltype(SamplingOptions::allows) allows_;
   std::unique_ptr<Sampling> kernel_;  // null if it plants no probes
   absl::Status refusal_;              // and then, why it cannot
 
@@ -51,6 +56,7 @@ class HeapTracer : public Sampling {
   std::mutex mutex_;
   Selection selection_;
   const bool continuous_;
+  std::atomic<int> busy_ = 0;
   std::array<std::pair<int, std::shared_ptr<HeapWatcher>>, BZ_MAX_HEAPS> watchers_;
   std::vector<HeapReport> reports_;
   std::set<std::string> gaps_;

@@ -13,18 +13,22 @@ namespace {
 using Probes = ProcessHeap::Probes;
 
 // Times are in nanoseconds.
-constexpr double kBudget = 0.035;  // of the process's CPU time, or of one core if that is more
+constexpr double kBudget =
+    0.035;  // of the process's CPU time, or of its share of a core if that is more
 constexpr double kMostCredit = 8e6;
-constexpr double kPoll = 4e6;
+constexpr double kPoll = 6e6;
 constexpr double kWindow = 8e6;
 constexpr double kAftermath = 4e6;  // in which a window's brief blocks are seen to be freed
 constexpr double kLongestLead = 3e6;
 constexpr double kLeastRest = 20e6;
+constexpr double kLongestRest = 100e6;
 constexpr double kCheckEvery = 1e9;
-constexpr double kSettle = 1e9;  // a block must outlive its window by this much
+constexpr double kSettle = 0.5e9;  // a block must outlive its window by this much
 
+constexpr double kFork = 5e6;        // what a child pays until it is rid of the probes
 constexpr double kMapping = 25'000;  // what the probes add to a call of mmap, at most
 
+constexpr size_t kMaxClosing = 64;
 constexpr int kBusyHits = 64;
 constexpr auto kOnAllocators = {Probes::kFreeing, Probes::kPooled, Probes::kAllocating};
 
@@ -44,12 +48,13 @@ double Between(uint64_t before, uint64_t after) { return static_cast<double>(aft
 }  // namespace
 
 HeapWatcher::HeapWatcher(int pid, std::unique_ptr<ProcessHeap> heap, const HeapProbes& kernel,
-                         uint32_t place, bool follows)
+                         uint32_t place, bool follows, std::atomic<int>& busy)
     : pid_(pid),
       heap_(std::move(heap)),
       kernel_(kernel),
       place_(place),
       follows_(follows),
+      busy_(busy),
       thread_([this] { Run(); }) {}
 
 void HeapWatcher::Stop() {
@@ -60,26 +65,32 @@ void HeapWatcher::Stop() {
 void HeapWatcher::Run() {
   pthread_setname_np(pthread_self(), "brazier-heap");
   kernel_.Clear(place_);
-  pace_ = {.until = UINT64_MAX,
+  pace_ = {.pid = static_cast<uint64_t>(pid_),
+           .until = UINT64_MAX,
            .scale = 1,
            .object_bytes = kObjectBytes,
            .least_fixed = heap_->least_fixed,
            .follows = follows_};
   kernel_.SetPace(place_, pace_);
   first_anonymous_ = anonymous_ = AnonymousBytes(pid_).value_or(0);
+  {
+    const std::lock_guard lock(heap_mutex_);
+    first_surviving_ = surviving_ = heap_->SurvivingBytes();
+  }
   accounted_ = first_ = checked_ = Read();
   Plant({Probes::kRare, Probes::kMapping}, Sites::kAll);
   WatchAlways();
   if (!ended_ && !stop_.cancelled()) {
+    ++busy_;
     EndWindow(0);
     windows_began_ = Read();
     windows_.push_back({windows_began_.time, Unexplained()});
     // A random rest keeps the windows out of step with the program.
     std::uniform_real_distribution<double> share(0.5, 1.5);
     while (Rest(std::max(-Account() / kBudget, kLeastRest) * share(dice_), false)) SampleWindow();
+    --busy_;
   }
-  checked_.time = 0;
-  Rest(0, windows_.empty());
+  Check(windows_.empty());
   Unplant(kOnAllocators);
   Unplant({Probes::kRare, Probes::kMapping});
   closing_.clear();
@@ -90,7 +101,7 @@ void HeapWatcher::WatchAlways() {
   started_.Cancel();
   credit_ = kMostCredit;
   const bool idle = !IsPlanted(Probes::kAllocating) && !IsPlanted(Probes::kPooled);
-  while (Account() > 0 && Rest(idle ? kCheckEvery / 4 : kPoll, true)) {
+  while (Account() > 0 && Rest(idle ? kLongestRest : kPoll, true)) {
   }
 }
 
@@ -156,24 +167,30 @@ void HeapWatcher::EndWindow(int window) {
 // False once it is to stop.
 bool HeapWatcher::Rest(double nanoseconds, bool watched) {
   do {
-    const bool stops = stop_.Wait(absl::Nanoseconds(std::min(nanoseconds, kCheckEvery / 4)));
-    nanoseconds -= kCheckEvery / 4;
-    if (Between(checked_.time, MonotonicNow()) >= kCheckEvery && !ended_) {
-      const std::lock_guard lock(heap_mutex_);
-      const std::optional<int64_t> anonymous = AnonymousBytes(pid_);
-      ended_ =
-          ProgramOf(pid_) != program_ || !anonymous || (follows_ && !survivors_.Check(watched));
-      if (ended_) return false;
-      checked_ = Read();
-      anonymous_ = *anonymous;
-      if (const size_t excess = survivors_.blocks() / kBlocksInFull; excess > 0)
-        pace_.block_bytes =
-            std::max<uint64_t>(pace_.block_bytes, kBlockBytes << std::min<size_t>(excess, 16));
-      kernel_.SetPace(place_, pace_);
-    }
-    if (stops || ended_) return false;
-  } while (nanoseconds > 0);
-  return true;
+    if (stop_.Wait(absl::Nanoseconds(std::min(nanoseconds, kLongestRest)))) return false;
+    nanoseconds -= kLongestRest;
+    FreeChildren();
+    if (Between(checked_.time, MonotonicNow()) >= (watched ? kCheckEvery : kCheckEvery / 4))
+      Check(watched);
+  } while (nanoseconds > 0 && !ended_);
+  return !ended_;
+}
+
+void HeapWatcher::Check(bool watched) {
+  const std::lock_guard lock(heap_mutex_);
+  const std::optional<int64_t> anonymous = AnonymousBytes(pid_);
+  const std::optional<int64_t> surviving = heap_->SurvivingBytes();
+  ended_ = ended_ || ProgramOf(pid_) != program_ || !anonymous ||
+           (follows_ && !survivors_.Check(watched));
+  if (ended_) return;
+  checked_ = Read();
+  anonymous_ = *anonymous;
+  surviving_ = surviving;
+  if (const size_t excess = survivors_.blocks() / kBlocksInFull; excess > 0) {
+    pace_.block_bytes =
+        std::max<uint64_t>(pace_.block_bytes, kBlockBytes << std::min<size_t>(excess, 16));
+    kernel_.SetPace(place_, pace_);
+  }
 }
 
 void HeapWatcher::Plant(std::initializer_list<Kind> kinds, Sites sites,
@@ -194,7 +211,7 @@ void HeapWatcher::Plant(std::initializer_list<Kind> kinds, Sites sites,
     absl::StatusOr<UniqueFd> link = kernel_.Plant(pid_, group.file, offsets, meanings);
     if (link.ok()) {
       planted_.emplace(std::pair(group.kind, sites), *std::move(link));
-    } else if (ProgramOf(pid_) == program_) {
+    } else if (ProgramOf(pid_) == program_ && AnonymousBytes(pid_)) {
       heap_->gaps.push_back(absl::StrCat("a heap (", link.status().message(), ")"));
       heap_->explains_growth = false;
       // An allocator's blocks without their frees would all look leaked.
@@ -218,6 +235,22 @@ void HeapWatcher::Unplant(std::initializer_list<Kind> kinds, Sites sites) {
   }
 }
 
+// Taking any probe out clears its trap from every process that has no probe of its own there.
+void HeapWatcher::FreeChildren() {
+  const uint64_t now = MonotonicNow(), forks = kernel_.Counts(place_).forks;
+  if (forks == forks_ || Between(freed_children_at_, now) < kLeastRest) return;
+  forks_ = forks;
+  freed_children_at_ = now;
+  if (closing_.size() > kMaxClosing)
+    closing_.erase(closing_.begin(), closing_.begin() + kMaxClosing / 2);
+  for (const Probes& group : heap_->probes) {
+    if (!IsPlanted(group.kind) || group.offsets.empty()) continue;
+    const std::vector<bz_heap_probe> idle(group.offsets.size(), {.heap = BZ_MAX_HEAPS});
+    closing_.emplace_back(
+        [](UniqueFd) {}, kernel_.Plant(pid_, group.file, group.offsets, idle).value_or(UniqueFd()));
+  }
+}
+
 bool HeapWatcher::IsPlanted(Kind kind) const { return planted_.contains({kind, Sites::kAll}); }
 
 HeapWatcher::Reading HeapWatcher::Read() const {
@@ -227,10 +260,12 @@ HeapWatcher::Reading HeapWatcher::Read() const {
 // Gives the credit as of now.
 double HeapWatcher::Account() {
   const Reading now = Read();
-  const double allowed = std::max(Between(accounted_.time, now.time), now.cpu - accounted_.cpu);
-  credit_ = std::min(
-      credit_ + kBudget * allowed - Between(accounted_.counts.most_cost, now.counts.most_cost),
-      kMostCredit);
+  const double allowed = std::max(Between(accounted_.time, now.time) / std::max(busy_.load(), 1),
+                                  now.cpu - accounted_.cpu);
+  const double forks = windows_.empty() ? Between(accounted_.counts.forks, now.counts.forks) : 0;
+  credit_ = std::min(credit_ + kBudget * allowed - forks * kFork -
+                         Between(accounted_.counts.most_cost, now.counts.most_cost),
+                     kMostCredit);
   accounted_ = now;
   return credit_;
 }
@@ -242,9 +277,17 @@ int64_t HeapWatcher::Unexplained() const {
 HeapReport HeapWatcher::Report() const {
   const bz_heap_counts& counts = checked_.counts;
   HeapReport report = {.pid = pid_,
+                       .name = name_,
+                       .container = container_,
                        .ended = ended_,
                        .survivors = survivors_.list(),
-                       .growth = anonymous_ - first_anonymous_};
+                       .growth = anonymous_ - first_anonymous_,
+                       .anonymous = anonymous_};
+  if (surviving_ && first_surviving_) {
+    report.expected = *surviving_ - *first_surviving_;
+  } else if (!heap_->gaps.empty() || (heap_->explains_growth && !windows_.empty())) {
+    report.expected = report.growth;
+  }
   if (counts.announced > 0) {
     report.object_scale =
         counts.judged > 0 ? Between(0, counts.announced) / Between(0, counts.judged) : 0;
@@ -272,6 +315,11 @@ HeapReport HeapWatcher::Report() const {
                                       coverage.elapsed / Between(early->time, late->time));
   }
   return report;
+}
+
+std::vector<uint64_t> HeapWatcher::TakeDead() {
+  const std::lock_guard lock(heap_mutex_);
+  return survivors_.TakeDead();
 }
 
 std::string HeapWatcher::ClassName(uint64_t klass) {

@@ -8,6 +8,7 @@
 #include <random>
 #include <thread>
 
+#include "agent/containers/tasks.h"
 #include "agent/memory/survivors.h"
 #include "base/cancellation.h"
 
@@ -16,8 +17,9 @@ namespace brazier {
 class HeapWatcher {
  public:
   // `place` is the process's in the kernel's maps. With `follows`, it tells which blocks survive.
+  // `busy` counts the watchers that have gone over to windows, which share a budget.
   HeapWatcher(int pid, std::unique_ptr<ProcessHeap> heap, const HeapProbes& kernel, uint32_t place,
-              bool follows);
+              bool follows, std::atomic<int>& busy);
   ~HeapWatcher() { Stop(); }
 
   // Waits until it is sampling.
@@ -35,6 +37,7 @@ class HeapWatcher {
 
   // For any thread.
   std::string ClassName(uint64_t klass);
+  std::vector<uint64_t> TakeDead();  // as Survivors'
 
  private:
   using Kind = ProcessHeap::Probes::Kind;
@@ -55,10 +58,12 @@ class HeapWatcher {
   void SampleWindow();
   void EndWindow(int window);
   bool Rest(double nanoseconds, bool watched);
+  void Check(bool watched);
   enum class Sites { kAll, kQuiet, kBusy };
   void Plant(std::initializer_list<Kind> kinds, Sites sites, const bz_heap_counts& counts = {});
   void Unplant(std::initializer_list<Kind> kinds, Sites sites = Sites::kAll);
   bool IsPlanted(Kind kind) const;
+  void FreeChildren();
   Reading Read() const;
   double Account();
   int64_t Unexplained() const;
@@ -69,15 +74,20 @@ class HeapWatcher {
   const HeapProbes& kernel_;
   const uint32_t place_;
   const bool follows_;
+  std::atomic<int>& busy_;
+  const std::string name_ = ReadComm(pid_);
+  const ContainerRef container_ = ContainerOfProcess(pid_);
   std::mutex heap_mutex_;
   Survivors survivors_{pid_, *heap_, kernel_, place_};
 
   bz_heap_pace pace_{};
   std::multimap<std::pair<Kind, Sites>, UniqueFd> planted_;
   std::vector<std::jthread> closing_;
+  uint64_t forks_ = 0, freed_children_at_ = 0;
   double credit_ = 0;  // nanoseconds that the probes may yet cost
   Reading accounted_, first_, windows_began_, checked_;
   int64_t first_anonymous_ = 0, anonymous_ = 0;
+  std::optional<int64_t> first_surviving_, surviving_;
   std::vector<Window> windows_;
   std::minstd_rand dice_{std::random_device()()};
 

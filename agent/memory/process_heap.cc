@@ -152,6 +152,14 @@ std::string ProcessHeap::ClassName(uint64_t klass) {
   return name;
 }
 
+std::optional<int64_t> ProcessHeap::SurvivingBytes() {
+  Forget();
+  for (const OwnHeap& own : heaps_) {
+    if (own.heap->survival.ok() && own.heap->SurvivingBytes()) return own.heap->SurvivingBytes();
+  }
+  return std::nullopt;
+}
+
 ProcessHeap::Mapper ProcessHeap::MapperOf(const bz_live_block& mapping) {
   const Mapping* caller = image_->Find(mapping.origin);
   if (caller == nullptr || FileOf(*caller) == nullptr) return Mapper::kProgram;

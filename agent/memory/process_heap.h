@@ -53,6 +53,7 @@ class ProcessHeap {
   }
   Heap::Look LookAt(const bz_live_block& block);
   std::string ClassName(uint64_t klass);
+  std::optional<int64_t> SurvivingBytes();
 
   // An allocator's or a runtime's mappings hold other people's blocks, but glibc gives a large
   // block one to itself.

@@ -30,8 +30,8 @@ std::optional<PageMap::Page> PageMap::At(uint64_t address) const {
   return Page{(entry >> 63) != 0, (entry >> 61 & 1) != 0, (entry >> 56 & 1) != 0};
 }
 
-double PageMap::ShareResident(uint64_t start, uint64_t bytes) const {
-  const uint64_t looks = std::clamp<uint64_t>(bytes / getpagesize(), 1, 256);
+double PageMap::ShareResident(uint64_t start, uint64_t bytes, uint64_t most) const {
+  const uint64_t looks = std::max<uint64_t>(std::min(bytes / getpagesize(), most), 1);
   double present = 0;
   for (uint64_t i = 0; i < looks; ++i)
     present += At(start + bytes / looks * i + bytes / looks / 2).value_or(Page()).present;

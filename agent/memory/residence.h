@@ -23,8 +23,8 @@ class PageMap {
   };
   std::optional<Page> At(uint64_t address) const;
 
-  // From 256 of its pages at most.
-  double ShareResident(uint64_t start, uint64_t bytes) const;
+  // From one of its pages at least, and `most` at most.
+  double ShareResident(uint64_t start, uint64_t bytes, uint64_t most) const;
 
  private:
   UniqueFd file_;

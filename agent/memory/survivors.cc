@@ -8,6 +8,7 @@
 namespace brazier {
 namespace {
 
+constexpr size_t kLooks = 2048;        // at pages, in one check
 constexpr uint64_t kChunkHeader = 16;  // glibc's, before a block that has a mapping to itself
 
 Survivor SurvivorOf(const bz_live_block& block) {
@@ -15,6 +16,14 @@ Survivor SurvivorOf(const bz_live_block& block) {
 }
 
 }  // namespace
+
+// Every read fails once the process has ended, and the last list must then stand.
+void Survivors::Bury(const bz_live_block& block) {
+  if (!pages_.At(0)) return;
+  block.state >= BZ_BLOCK_NEW ? kernel_.ForgetObject(place_, block.id)
+                              : kernel_.ForgetBlock(place_, block.address);
+  if (dead_.size() < BZ_MAX_BLOCKS) dead_.push_back(block.id);
+}
 
 // False if it has been freed.
 bool Survivors::Look(Block& block, bool watched) {
@@ -49,7 +58,7 @@ void Survivors::Admit(int window) {
     if (Look(block, /*watched=*/true)) {
       blocks_[sampled.id] = std::move(block);
     } else {
-      kernel_.ForgetBlock(place_, sampled.address);
+      Bury(sampled);
     }
   }
 }
@@ -66,7 +75,8 @@ void Survivors::ListMappings(std::vector<bz_live_block> mappings, std::vector<Su
     const ProcessHeap::Mapper mapper = heap_.MapperOf(mapping);
     if (mapper == ProcessHeap::Mapper::kAllocator) continue;
     const auto in_memory = static_cast<int64_t>(
-        pages_.ShareResident(mapping.address, mapping.size) * static_cast<double>(mapping.weight));
+        pages_.ShareResident(mapping.address, mapping.size, kLooks / mappings.size()) *
+        static_cast<double>(mapping.weight));
     resident += in_memory;
     Survivor& added = list.emplace_back(SurvivorOf(mapping));
     if (mapper == ProcessHeap::Mapper::kProgram) {
@@ -93,7 +103,7 @@ bool Survivors::Check(bool watched) {
     if (sampled.state != BZ_BLOCK_FIXED || (!known && !watched)) continue;
     Block block = known ? std::move(known.mapped()) : Block{sampled};
     if (!Look(block, watched)) {
-      kernel_.ForgetBlock(place_, sampled.address);
+      Bury(sampled);
       continue;
     }
     Survivor& added = list.emplace_back(SurvivorOf(sampled));
@@ -112,9 +122,11 @@ bool Survivors::Check(bool watched) {
   absl::flat_hash_set<uint64_t> places;
   for (const bz_live_block& object : objects) {
     const bool lost = object.state == BZ_BLOCK_LOST;
-    if ((!lost && !places.insert(object.address).second) || object.state < BZ_BLOCK_YOUNG ||
-        heap_.LookAt(object).freed)
+    if ((!lost && !places.insert(object.address).second) || heap_.LookAt(object).freed) {
+      Bury(object);
       continue;
+    }
+    if (object.state < BZ_BLOCK_YOUNG) continue;
     Survivor& added = list.emplace_back(SurvivorOf(object));
     added.moves = true;
     added.lost = lost;

@@ -28,6 +28,9 @@ class Survivors {
   // As of the last Check.
   const std::vector<Survivor>& list() const { return list_; }
   int64_t mapped_bytes() const { return mapped_bytes_; }  // resident, of those in the list
+  // The ids of those that it has found freed since the last call, which the kernel did not report.
+  std::vector<uint64_t> TakeDead() { return std::exchange(dead_, {}); }
+
   size_t blocks() const { return blocks_.size(); }
 
  private:
@@ -41,6 +44,7 @@ class Survivors {
   };
 
   bool Look(Block& block, bool watched);
+  void Bury(const bz_live_block& block);
   void ListMappings(std::vector<bz_live_block> mappings, std::vector<Survivor>& list,
                     int64_t& resident);
 
@@ -50,6 +54,7 @@ class Survivors {
   const uint32_t place_;
   const PageMap pages_;
   absl::flat_hash_map<uint64_t, Block> blocks_;  // by id
+  std::vector<uint64_t> dead_;
   std::vector<Survivor> list_;
   int64_t mapped_bytes_ = 0;
 };

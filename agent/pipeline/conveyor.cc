@@ -84,7 +84,7 @@ void Conveyor::Hurry(const SampleInFlight& sample, int urgent_samples) {
 void Conveyor::Add(SampleInFlight sample) {
   // When a stage is behind, a sample first loses its stack copy, and only later its place.
   const size_t backlog = Backlog(sample);
-  if (backlog > queue_budget_) return Drop(sample);
+  if (backlog > queue_budget_ && sample.raw.about != BZ_ABOUT_KILL) return Drop(sample);
   RawSample& raw = sample.raw;
   // A process that the kernel cannot walk yet may be brief, and its debug files go with it.
   int& urgent_samples = seen_[sample.image->serial];
@@ -121,7 +121,7 @@ void Conveyor::Send() {
 void Conveyor::Walk(SampleBatch& batch, bool name_soon) {
   for (SampleInFlight& sample : batch) {
     // Frames grow as they are located, so what was let in may not fit after all.
-    if (Backlog(sample) > queue_budget_ / 4 * 5) {
+    if (Backlog(sample) > queue_budget_ / 4 * 5 && sample.raw.about != BZ_ABOUT_KILL) {
       Drop(std::exchange(sample, {}));
       continue;
     }
@@ -170,6 +170,7 @@ void Conveyor::AddRead(std::shared_ptr<const ProcessImage> image,
     // A few at a time, since these are outside the queue's budget.
     for (SampleBatch batch; !samples->empty(); samples->pop_back()) {
       samples->back().container = image->container;
+      samples->back().thread_name = image->name;
       walker_.Walk(batch.emplace_back(
           SampleInFlight{now, 0, std::move(samples->back()), image, destination}));
       if (batch.size() < kReadBatch && samples->size() > 1) continue;

@@ -10,7 +10,8 @@
 namespace brazier {
 namespace {
 
-constexpr size_t kMaxBlocks = 4 * BZ_MAX_BLOCKS;
+constexpr size_t kMaxBlocks = 2 * BZ_MAX_BLOCKS;
+constexpr uint64_t kLateNanoseconds = 1'000'000'000;  // it has been looked at since its window
 constexpr size_t kMaxNames = 8192;
 
 std::string Size(double bytes) { return FormatSize(static_cast<uint64_t>(std::max(bytes, 0.0))); }
@@ -23,7 +24,11 @@ class HeapAccumulator : public Accumulator {
   void Add(const SampleInFlight& sample, absl::Span<const SharedNames> stack, Sink sink) override {
     const RawSample& raw = sample.raw;
     const Key key(sample.image->pid, raw.block.id);
-    if (raw.about == BZ_ABOUT_RELEASE) blocks_.erase(key);
+    if (raw.about == BZ_ABOUT_RELEASE) {
+      const auto freed = blocks_.extract(key);
+      if (freed && sample.time - raw.block.id > kLateNanoseconds)
+        ++freed.mapped().stack->freed_late;
+    }
     if (raw.about != BZ_ABOUT_BLOCK && raw.about != BZ_ABOUT_RECORD) return;
     if (raw.about == BZ_ABOUT_RECORD) stack = OneFrameEach(stack);
     const Labels* type = raw.block.klass != 0 ? &ClassOf(sample) : nullptr;
@@ -51,6 +56,8 @@ class HeapAccumulator : public Accumulator {
       innermost_.clear();
       return stacks_.Trim();
     }
+    for (const Key& key : tracer_->TakeDead()) blocks_.erase(key);
+    if (stacks_.size() > HeldStacks::kMaxStacks / 4) stacks_.Trim();  // which forgets their counts
     if (!window.last) return;
     std::vector<HeapReport> reports = tracer_->TakeReports();
     window.notes[event_] =
@@ -111,6 +118,7 @@ class HeapAccumulator : public Accumulator {
       if (block == blocks_.end()) return true;
       each.stack = block->second.stack.get();
       each.sampled_at_stack = block->second.stack->samples;
+      each.freed_late_at_stack = block->second.stack->freed_late;
       if (each.type.empty()) each.type = block->second.type;
       return false;
     });
@@ -125,6 +133,16 @@ class HeapAccumulator : public Accumulator {
                                     : "";
       if (each.weight > 0) sink(held.owner, entry);
     }
+    // Without it, whatever little was found would fill the graph.
+    if (estimate.missing > 0) {
+      const SampleInFlight owner = {
+          .raw = {.thread_name = report.name,
+                  .container = std::make_shared<ContainerRef>(report.container)},
+          .image =
+              std::make_shared<ProcessImage>(ProcessImage{.pid = report.pid, .name = report.name})};
+      sink(owner,
+           {{}, BZ_STOP_ROOT, std::llround(estimate.missing), "[growth that no sample explains]"});
+    }
     return estimate;
   }
 
@@ -137,14 +155,20 @@ class HeapAccumulator : public Accumulator {
       reports = {*std::ranges::max_element(reports, {}, &HeapReport::growth)};
     double growth = 0;
     bool unjudged = false;
+    double sparsest = 1;
     std::erase_if(reports, [&](const HeapReport& report) { return report.ended != ended; });
     for (HeapReport& report : reports) {
       all.Add(GiveSurvivors(report, sink));
       growth += static_cast<double>(report.growth);
+      if (report.coverage.elapsed > 0)
+        sparsest = std::max({sparsest, report.coverage.scale().likely, 2.0});
       unjudged |= report.object_scale == 0;
     }
     std::string text =
-        absl::StrCat(all.high > all.low ? "about " : "", Size(all.bytes),
+        absl::StrCat(all.high > all.low                ? "about "
+                     : sparsest > 1 || all.missing > 0 ? "at least "
+                                                       : "",
+                     Size(all.bytes),
                      event_ == kInUse ? " is live, as of the last collections"
                                       : " was allocated during the capture and is still live");
     if (ended && all.bytes > 0) text += ", as last seen before the process ended";
@@ -154,9 +178,17 @@ class HeapAccumulator : public Accumulator {
                       Size(all.low), " to ", Size(all.high), ")");
     }
     if (event_ == kInUse) return text;
+    if (all.missing > 0)
+      absl::StrAppend(&text, ". No sample explains ", Size(all.missing), " more of growth");
+    if (sparsest > 1 && growth < all.low / 2)
+      text += ". Little grew, so this mostly replaces older blocks";
     if (!reports.empty()) {
       absl::StrAppend(&text, ". Anonymous memory ", growth < 0 ? "fell" : "grew", " by ",
                       Size(std::abs(growth)));
+    }
+    if (sparsest > 1) {
+      absl::StrAppend(&text, ". Probes saw one allocation in ", FormatCount(std::llround(sparsest)),
+                      " or fewer, so a rare leak needs a longer capture");
     }
     if (unjudged) text += ". No collection ran, so no object is known to live; capture for longer";
     return text + ". This tells who leaks; for a spike, use -e resident";
@@ -164,12 +196,14 @@ class HeapAccumulator : public Accumulator {
 
   std::string DescribeAllocations(const std::vector<HeapReport>& reports) const {
     double less = 1, more = 1;
+    bool unsampled = false;
     for (const HeapReport& report : reports) {
       const Coverage::Scale scale = report.coverage.scale();
+      unsampled |= report.coverage.elapsed > 0 && report.coverage.windows < 3;
       less = std::min(less, scale.low / scale.likely);
       more = std::max(more, scale.high / scale.likely);
     }
-    return absl::StrCat("about ", Size(allocated_), " was allocated",
+    return absl::StrCat(unsampled ? "at least " : "about ", Size(allocated_), " was allocated",
                         more > less ? absl::StrCat(" (", Size(allocated_ * less), " to ",
                                                    Size(allocated_ * more), ", from brief windows)")
                                     : "",

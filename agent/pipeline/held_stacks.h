@@ -16,6 +16,7 @@ struct HeldStack {
   std::weak_ptr<const void> lifetime;
   std::vector<SharedNames> stack;
   int64_t samples = 0;
+  int64_t freed_late = 0;  // as Survivor has it
 };
 
 // Gives one object for equal stacks. Not thread-safe.
@@ -29,6 +30,7 @@ class HeldStacks {
 
   // Forgets those that nobody else holds.
   void Trim();
+  size_t size() const { return stacks_.size(); }
 
  private:
   absl::flat_hash_map<uint64_t, std::shared_ptr<HeldStack>> stacks_;

@@ -84,7 +84,8 @@ absl::StatusOr<SamplingOptions> SamplingFor(const RecordingOptions& options) {
   SamplingOptions sampling = {.selection = options.selection,
                               .period = options.period,
                               .max_depth = static_cast<uint16_t>(options.max_stack),
-                              .continuous = options.continuous};
+                              .continuous = options.continuous,
+                              .allows = options.allows};
   ASSIGN_OR_RETURN(sampling.event, FindEvent(options.event));
   ASSIGN_OR_RETURN(sampling.event, ForSampling(std::move(sampling.event)));
   if (sampling.event.is_dump()) {
@@ -184,6 +185,8 @@ class RunningPipeline : public Pipeline {
   void AddRead(int pid, const std::shared_ptr<ProfileBuilder>& destination,
                std::vector<RawSample> samples) {
     WithImage(pid, [&, this](auto image, uint64_t now) {
+      if (image->container == nullptr && destination->options().needs_container)
+        return destination->Drop("pod unknown", std::ssize(samples));
       conveyor_.AddRead(image, destination, std::move(samples), now);
     });
     Flush();
@@ -429,6 +432,7 @@ absl::StatusOr<std::unique_ptr<Recording>> RunningPipeline::Record(
                               .continuous = options.continuous,
                               .needs_container = options.needs_container,
                               .hits = sampling.event.has_hits() && !bytes,
+                              .allows = options.allows,
                               .on_kill = options.on_kill},
       heaps != nullptr ? MakeHeapAccumulator(sampling, heaps)
       : bytes          ? MakeResidentAccumulator(options.continuous)

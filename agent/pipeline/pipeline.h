@@ -44,6 +44,9 @@ struct RecordingOptions {
   bool continuous = false;
   // Drops and counts the samples of a process that was gone before its cgroup could be read.
   bool needs_container = false;
+  // For a caller that will drop some processes' samples: false keeps probes and notes off those
+  // too.
+  std::function<bool(const ContainerRef&, const std::string& process)> allows;
   // Called at once, on the pipeline's own thread, when a process of the target is killed for
   // memory.
   std::function<void(const OomKill&)> on_kill;

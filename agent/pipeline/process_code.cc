@@ -260,12 +260,17 @@ void ProcessCode::Publish(const bz_identity& identity) {
   bz_process process = {.identity = identity,
                         .mapping_count = static_cast<uint32_t>(mappings.size())};
 
-  // One block: a unit of settings for each runtime, and then the mappings.
+  // One block: a unit of settings for each runtime, perhaps a stand-in, and then the mappings.
   std::vector<uint32_t> words;
   for (size_t i = 0; i < runtimes.size(); ++i) {
     process.steppers[i] = runtimes[i].stepper;
     words.insert(words.end(), runtimes[i].settings.begin(), runtimes[i].settings.end());
   }
+  const size_t stand_in_at = words.size();
+  const auto collected =
+      std::ranges::find_if(runtimes, [](const auto& each) { return each.stand_in.has_value(); });
+  if (collected != runtimes.end())
+    words.insert(words.end(), collected->stand_in->begin(), collected->stand_in->end());
   const size_t settings_words = words.size();
   words.resize(settings_words + mappings.size() * sizeof(bz_mapping) / 4);
   std::ranges::copy(mappings, reinterpret_cast<bz_mapping*>(words.data() + settings_words));
@@ -278,6 +283,7 @@ void ProcessCode::Publish(const bz_identity& identity) {
   if (block == nullptr) return;
   bz_process placed = process;
   placed.runtime_settings = block->position();
+  if (collected != runtimes.end()) placed.stand_in = block->position() + stand_in_at;
   placed.mappings = block->position() + settings_words;
   if (!binaries_.kernel()->SetProcess(pid_, placed)) return;
   published_words_ = std::move(words);

@@ -67,7 +67,8 @@ std::vector<KernelRuntime> ProcessRuntimes::ForKernel() const {
   std::vector<KernelRuntime> runtimes;
   for (const Attached& each : attached_) {
     if (!each.steps()) continue;
-    runtimes.push_back({each.runtime->stepper, each.process->layout.settings});
+    runtimes.push_back(
+        {each.runtime->stepper, each.process->layout.settings, each.process->layout.stand_in});
     if (each.runtime->frames_on_heap && each.status().ok() && each.in_kernel.ok())
       runtimes.back().stepper |= BZ_ON_HEAP;
   }

@@ -14,6 +14,7 @@ namespace brazier {
 struct KernelRuntime {
   uint8_t stepper = 0;  // with BZ_ON_HEAP if it has frames there
   RuntimeLayout::Settings settings{};
+  std::optional<RuntimeLayout::Settings> stand_in;
 
   bool operator==(const KernelRuntime&) const = default;
 };

@@ -72,7 +72,9 @@ void ProfileBuilder::Add(const SampleInFlight& sample, int64_t time,
                          absl::Span<const SharedNames> stack) {
   const std::lock_guard lock(mutex_);
   if (sample.raw.about == BZ_ABOUT_KILL) {
-    const std::string kill = KillOf(sample).Describe();
+    const OomKill victim = KillOf(sample);
+    if (options_.allows && !options_.allows(victim.container, victim.name)) return;
+    const std::string kill = victim.Describe();
     profile_.notes[kOomKill] =
         ++kills_ == 1 ? kill : absl::StrCat(kills_, " processes; last, ", kill);
     if (options_.series.event != kResident) return;

@@ -22,7 +22,8 @@ class ProfileBuilder {
     size_t max_bytes = 0;
     bool continuous = false;
     bool needs_container = false;
-    bool hits = false;                            // of an event that may come in bursts
+    bool hits = false;  // of an event that may come in bursts
+    std::function<bool(const ContainerRef&, const std::string&)> allows;  // may be null
     std::function<void(const OomKill&)> on_kill;  // for the pipeline to call
   };
 

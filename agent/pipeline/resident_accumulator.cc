@@ -52,6 +52,13 @@ class Residents : public Accumulator {
         process.pages.lower_bound(touch.address),
         process.pages.lower_bound(touch.address + std::max<uint64_t>(touch.size, 1)));
     if (raw.weight > 0) {
+      std::vector<SharedNames> marked;
+      if (touch.stands_in) {
+        static const SharedNames mark = Placeholder("[set off a collection]", FrameKind::kState, 0);
+        marked = {mark};
+        marked.insert(marked.end(), stack.begin(), stack.end());
+        stack = marked;
+      }
       const bool fits = pages_ + process.pages.size() < kMaxPages;
       if (auto held = fits ? stacks_.Hold(sample, stack) : nullptr) {
         process.pages[touch.address] = {std::move(held), touch, raw.weight, sample.time};

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -53,6 +54,9 @@ class Heap {
     bool recycled = false;  // it may have had other owners since, without the allocator's knowledge
   };
   virtual Look LookAt(const bz_live_block&) { return {}; }
+
+  // Of its objects that have outlived a collection, by its own accounts.
+  virtual std::optional<int64_t> SurvivingBytes() { return std::nullopt; }
 
   // Of the class that a probe has announced.
   virtual std::string ClassName(uint64_t /*klass*/) { return {}; }

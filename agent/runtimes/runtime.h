@@ -20,6 +20,7 @@
 #include <cstring>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/types/span.h"
@@ -57,6 +58,9 @@ struct RuntimeLayout {
     static_assert(sizeof own <= sizeof settings);
     memcpy(settings.data(), &own, sizeof own);
   }
+
+  // Set if the runtime has a collector that works for a blocked thread.
+  std::optional<Settings> stand_in;  // holds a bz_stand_in
 
   bool operator==(const RuntimeLayout&) const = default;
 };

@@ -29,6 +29,8 @@ struct SamplingOptions {
   uint16_t max_depth = BZ_MAX_FRAMES;
   bool continuous = false;
   bool yields = false;  // it leaves room for the continuous profile in a ring that they share
+  std::function<bool(const ContainerRef&, const std::string& process)>
+      allows;  // as the recording's
 };
 
 // The event and rate of a recording.

@@ -4,14 +4,18 @@
 #include <cmath>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/fold.h"
+#include "profile/memory.h"
 #include "profile/views/naming_gaps.h"
 #include "profile/views/wait_summary.h"
 #include "profile/waits.h"
@@ -45,6 +49,25 @@ void CountStack(const Profile& profile, StackId stack, int64_t samples, Summary&
   }
 }
 
+// An allocation is its caller's, and under a runtime the program's own.
+FrameId Requester(const Profile& profile, absl::Span<const FrameId> stack) {
+  const auto is_own = [&](FrameId id) {
+    const FrameKind kind = profile.frame(id).kind;
+    return IsCode(profile.frame(id)) && kind != FrameKind::kNative && kind != FrameKind::kJit;
+  };
+  const auto is_caller = [&](FrameId id) {
+    const Frame& frame = profile.frame(id);
+    const std::string text = absl::AsciiStrToLower(
+        absl::StrCat(profile.string(frame.name), BaseName(profile.string(frame.module))));
+    constexpr absl::string_view kWords[] = {"alloc", "memalign", "mmap", "mremap", "operator new"};
+    return IsCode(frame) &&
+           std::ranges::none_of(kWords, [&](auto word) { return absl::StrContains(text, word); });
+  };
+  auto found = std::find_if(stack.rbegin(), stack.rend(), is_own);
+  if (found == stack.rend()) found = std::find_if(stack.rbegin(), stack.rend(), is_caller);
+  return found != stack.rend() ? *found : FrameId{};
+}
+
 std::vector<Summary::Function> TopFunctions(const Profile& profile, const Counting& counting,
                                             size_t limit) {
   std::vector<double> weights(profile.stack_count());
@@ -56,13 +79,15 @@ std::vector<Summary::Function> TopFunctions(const Profile& profile, const Counti
   }
   if (all <= 0) return {};
 
+  const bool allocates = std::ranges::count(kMemoryEvents, counting.event()) > 0;
   std::vector<Summary::Function> functions;
   absl::flat_hash_map<std::pair<StringId, bool>, size_t> by_name;  // the kernel's are apart
   std::vector<size_t> by_frame(profile.frame_count(), SIZE_MAX);
   std::vector<uint32_t> last_stack;  // so that recursion counts once
   for (uint32_t stack = 1; stack < weights.size(); ++stack) {
     if (weights[stack] == 0) continue;
-    size_t innermost = SIZE_MAX;
+    size_t innermost = SIZE_MAX, requester = SIZE_MAX;
+    const FrameId last = allocates ? Requester(profile, profile.stack(StackId{stack})) : FrameId{};
     for (const FrameId id : profile.stack(StackId{stack})) {
       if (!IsCode(profile.frame(id))) continue;
       size_t& index = by_frame[Index(id)];
@@ -80,7 +105,9 @@ std::vector<Summary::Function> TopFunctions(const Profile& profile, const Counti
       if (std::exchange(last_stack[index], stack) != stack)
         functions[index].total += weights[stack] / all;
       innermost = index;
+      if (id == last) requester = index;
     }
+    if (requester != SIZE_MAX) innermost = requester;
     if (innermost != SIZE_MAX) functions[innermost].self += weights[stack] / all;
   }
   std::erase_if(functions, [](const Summary::Function& function) { return function.self <= 0; });

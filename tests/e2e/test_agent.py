@@ -122,8 +122,9 @@ def test_windows_reach_the_disk_only_when_the_collector_is_slow(containers, flee
         collector.process.send_signal(signal.SIGCONT)
     cart.remove()
     # The window that was on its way is in the spool too, and counts once.
-    wait_for(lambda: stored(collector, cart).total == acknowledged() ==
-             agent.metric("brazier_agent_samples_total"), "the counts to agree")
+    wait_for(lambda: stored(collector, cart).total == agent.metric("brazier_agent_samples_total")
+             and acknowledged() == collector.metric("brazier_collector_samples_total"),
+             "the counts to agree")
 
 
 def test_samples_follow_a_process_to_another_cgroup(containers, fleet, start_agent, spawn):

@@ -1,5 +1,6 @@
 """-e retained and alloc_space, on programs that say how much they leak. Counts are bytes."""
 
+import json
 import re
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 from rigs import leaks
 from rigs.needs import MATRIX, matrix_only, need_kernel, need_tool
 from rigs.program import BRAZIER, brazier, wait_for
+from rigs.scripts import node_prefix
 from rigs.stacks import Recorder, need_sampler, record
 from rigs.workloads import compile_c
 
@@ -60,6 +62,7 @@ def test_a_leak_beside_thirty_times_as_much_garbage(leaker, name, pause):
     assert stacks.count(in_remember) == pytest.approx(leaked, rel=0.3), stacks
     assert other.stacks.total < leaked / 10, other.stacks
     assert re.search(r"^retained: about .* to .*This tells who leaks", stacks.log, re.M), stacks
+    assert re.search(r"Function\n.*remember", stacks.log), stacks
     classes = {"python": {"Session", "str"}, "java": {"long[]"}}.get(name.split("-")[0])
     if classes:
         assert stacks.share(lambda stack: stack[0].split("=")[-1] in classes) >= 0.8, stacks
@@ -86,8 +89,9 @@ def test_few_calls_are_counted_exactly_through_every_function(spawn, allocator):
     assert "retained: 1.1 MiB was" in recorder.stacks.log
 
 
-def test_mappings_are_counted_exactly(leaker):
-    program = leaker("c", 1, 4000, "mmap")
+@pytest.mark.parametrize("name", ["c", "c-musl"])
+def test_mappings_are_counted_exactly(leaker, name):
+    program = leaker(name, 1, 4000, "mmap")
     recorder = Recorder("-p", program.pid, "-e", "retained")
     leaked, _ = program.during(recorder, 3)
     assert recorder.stacks.having("main", "remember") == 1, recorder.stacks
@@ -109,7 +113,7 @@ def test_a_command_that_ends_is_shown_as_it_last_was():
     stacks = record("-e", "retained", "--", "sh", "-c", 'timeout 5 "$@" >/dev/null; true', "sh",
                     *leaks.command("c"), 1, 200)
     assert stacks.having("main", "remember") > 0.9, stacks
-    assert "as last seen before the process ended" in stacks.log
+    assert stacks.total > 5e6 and "as last seen before the process ended" in stacks.log
 
 
 @pytest.mark.parametrize("name", ["c", "java", "go"])
@@ -152,6 +156,33 @@ def test_probes_keep_to_the_target_and_go_with_brazier(leaker, spawn):
     target.between(time.monotonic() - 0.5, time.monotonic())
 
 
+def test_a_child_is_rid_of_the_probes_that_it_inherits(spawn):
+    source = "import os, sys\nprint(flush=True); input()\nprint(os.fork() or input(), flush=True); input()"
+    parent = spawn("/usr/bin/python3", "-c", source, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    parent.stdout.readline()
+    clean = code_of(parent.pid, "libc")
+    with Recorder("-p", parent.pid, "--no-inherit", "-e", "retained"):
+        print(file=parent.stdin, flush=True)
+        child = int(parent.stdout.readline())
+        wait_for(lambda: code_of(child, "libc") == clean, "the child's probes to go", 10)
+        assert code_of(parent.pid, "libc") != clean
+    parent.stdin.close()
+
+
+def test_the_collector_probes_only_what_its_selector_matches(fleet, start_agent, containers):
+    collector = fleet.collector()
+    start_agent(collector.grpc, "--cgroup", containers.cgroup, "--capture-events", "retained").ready()
+    cart, other = (containers.run([f"/{name}", 1, 50_000], {f"/{name}": leaks.command("c")[0]})
+                   for name in ("cart", "other"))
+    wait_for(lambda: cart.log.read_text() and other.log.read_text() and collector.get("agents"), "all")
+    clean = code_of(cart.pid, "libc")
+    order = json.dumps({"query": '{process="cart"}', "event": "retained", "seconds": 20})
+    collector.post("captures", order, status=202, headers={"Content-Type": "application/json"})
+    wait_for(lambda: code_of(cart.pid, "libc") != clean, "the probes")
+    time.sleep(0.5)
+    assert code_of(other.pid, "libc") == clean
+
+
 def refusal(pid, event, *prefix):
     run = subprocess.run([*prefix, BRAZIER, "record", "--no-agent", "-p", str(pid), "-e", event,
                           "-d", "1s", "--format", "folded"], capture_output=True, text=True, timeout=120)
@@ -174,3 +205,25 @@ def test_another_collector_is_named_and_only_native_blocks_count(leaker):
     stacks = record("-p", leaker("java-21-Z").pid, "-e", "retained", "-d", "2s")
     assert "not followed: Java's heap (objects are followed only through" in stacks.log
     assert stacks.count(lambda stack: "AllocTracer" in stack[-1]) == 0, stacks
+
+
+def test_growth_in_a_heap_that_is_not_followed_is_blamed_on_nobody(spawn):
+    source = "const all = []; setInterval(() => all.push(new Array(1e4).fill(0.5)), 2); console.log()"
+    program = spawn(node_prefix("24") / "bin/node", "-e", source, stdout=subprocess.PIPE)
+    program.stdout.readline()
+    stacks = record("-p", program.pid, "-e", "retained", "-d", "3s")
+    assert "not followed: JavaScript's heap" in stacks.log
+    assert stacks.having("[growth that no sample explains]") > 0.8, stacks
+
+
+def test_redis_overwrites_are_no_leak(spawn, tmp_path):
+    """jemalloc marks no free block, and each value is replaced by an equal one."""
+    socket = tmp_path / "redis.sock"
+    server = spawn(need_tool("redis-server"), "--port", 0, "--unixsocket", socket, "--save", "")
+    wait_for(socket.exists, "redis")
+    load = ["redis-benchmark", "-s", socket, "-q", "-t", "set", "-r", "20000", "-d", "500", "-P", "4"]
+    subprocess.run([*load, "-n", "200000"], check=True, capture_output=True)
+    spawn(*load, "-l", stdout=subprocess.DEVNULL)
+    stacks = record("-p", server.pid, "-e", "retained", "-d", "10s")
+    print(stacks)
+    assert stacks.total < 20_000 * 600, stacks

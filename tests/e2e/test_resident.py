@@ -77,6 +77,7 @@ def test_a_kill_leaves_a_capture(fleet, start_agent, containers, language):
     resident = stored("resident", capture=capture["id"])
     assert in_request(widest(resident)) and widest(resident)[1][0] != "[", resident
     assert resident.total == pytest.approx(LIMIT, rel=0.2), resident
+    assert resident.share(in_request) > 0.5, resident
     assert language != "c" or resident.having("unmap") == 0, resident  # Python keeps its pages
     assert in_request(widest(stored("resident_growth", capture=capture["id"])))
     assert stored("cpu", capture=capture["id"]).count(in_request) > 0

@@ -17,7 +17,7 @@ CGROUPS = ["test_record.py::test_a_container_that_starts_later_is_followed",
            "test_agent.py::test_a_trigger_fires_once_and_cools_down"]
 MEMORY = ["test_resident.py::test_a_kill_leaves_a_capture[c]",
           "test_resident.py::test_pages_count_while_they_are_in_memory[give_back touch_again]"]
-PROBES = ["test_leaks.py::test_mappings_are_counted_exactly"]
+PROBES = ["test_leaks.py::test_few_calls_are_counted_exactly_through_every_function[glibc]"]
 AGENT = ["test_agent.py::test_the_spool_outlives_the_agent"]
 
 CASES = {

@@ -19,6 +19,7 @@ namespace {
 
 constexpr uint64_t kScopeKey = uint64_t{1} << 63;  // sets those keys apart from frames'
 constexpr char kStubList[] = "_ZN12StubCodeDesc5_listE";
+constexpr char kOperation[] = "_ZN8VMThread17_cur_vm_operationE";
 constexpr char kSweeps[] = "_ZN14NMethodSweeper11_traversalsE";
 constexpr char kMarkings[] = "_ZN9CodeCache9_gc_epochE";  // from JDK 20, which has no sweeper
 
@@ -145,6 +146,7 @@ class HotSpotProcess : public RuntimeProcess {
       }
       ASSIGN_OR_RETURN(jvm_.layout, JvmLayout::From(tables));
       has_layout_ = true;
+      stand_in_ = FindStandIn(tables, variables_[kOperation]);
       jvm_.layout.stepper.library_start = library_.start;
       jvm_.layout.stepper.library_end = library_.end;
       jvm_.stub_list = variables_[kStubList];
@@ -164,6 +166,7 @@ class HotSpotProcess : public RuntimeProcess {
     }
     if (!status.ok()) return;
     facts = FactsOf(jvm_);
+    if (stand_in_) memcpy(layout.stand_in.emplace().data(), &*stand_in_, sizeof *stand_in_);
     for (const uint64_t count : {jvm_.unloads, jvm_.flushes}) process_.CountIsUnchanged(count);
   }
 
@@ -226,6 +229,7 @@ class HotSpotProcess : public RuntimeProcess {
   uint64_t next_look_ = 0;
   bool has_layout_ = false;
   Jvm jvm_;
+  std::optional<bz_stand_in> stand_in_;
   CodeCache code_{process_, jvm_};
   bz_hs state_{};
   NameCache::Table<SharedNames> names_{process_.cache()};
@@ -242,7 +246,7 @@ bool Matches(const Mapping& mapping) {
 LoadedRuntime JvmBuild::Load(const ElfFile* elf) {
   if (elf == nullptr) return absl::NotFoundError("not a file");
   std::vector<std::string> wanted = VmStructs::Variables();
-  wanted.insert(wanted.end(), {kStubList, kSweeps, kMarkings});
+  wanted.insert(wanted.end(), {kStubList, kOperation, kSweeps, kMarkings});
   const auto build = std::make_shared<JvmBuild>();
   for (const auto& [name, place] : FindSymbols(*elf, wanted))
     build->variables[name] = place.address;

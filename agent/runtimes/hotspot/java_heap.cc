@@ -43,6 +43,9 @@ class JavaHeap : public Heap {
     }
     const std::set<std::string> on =
         FlagsOn(memory, jvm.layout, {"UseG1GC", "UseZGC", "UseShenandoahGC", "UseEpsilonGC"});
+    spaces_ = {FindCounter(memory, jvm.layout, "sun.gc.generation.1.space.0.used"),
+               FindCounter(memory, jvm.layout, "sun.gc.generation.0.space.1.used"),
+               FindCounter(memory, jvm.layout, "sun.gc.generation.0.space.2.used")};
     const bool regions = on.contains("UseG1GC");
     if (regions) {
       least_fixed =
@@ -62,6 +65,14 @@ class JavaHeap : public Heap {
   std::string ClassName(uint64_t klass) override {
     const JvmLayout& vm = jvm_.layout;
     return SourceName(ReadSymbol(memory_, vm, memory_.Get(klass + vm.stepper.class_name)));
+  }
+
+  // The survivor spaces and the old generation.
+  std::optional<int64_t> SurvivingBytes() override {
+    if (spaces_[0] == 0) return std::nullopt;
+    int64_t bytes = 0;
+    for (const uint64_t counter : spaces_) bytes += memory_.Get<int64_t>(counter);
+    return bytes;
   }
 
   Look LookAt(const bz_live_block& object) override {
@@ -107,9 +118,31 @@ class JavaHeap : public Heap {
   const Jvm& jvm_;
   const VmStructs tables_;
   JavaObjects objects_;
+  std::array<uint64_t, 3> spaces_{};
 };
 
 }  // namespace
+
+std::optional<bz_stand_in> FindStandIn(const VmStructs& tables, uint64_t operation) {
+  bool complete = operation != 0;
+  const auto place = [&](std::initializer_list<const char*> names) {
+    const VmStructs::Member* member = tables.Find(names);
+    complete &= member != nullptr;
+    return member != nullptr ? static_cast<uint32_t>(member->place) : 0;
+  };
+  const uint32_t anchor = place({"JavaThread::_anchor"});
+  const bz_stand_in found = {
+      .operation = operation,
+      .caller = 8,  // VM_Operation's first member
+      .sp = anchor + place({"JavaFrameAnchor::_last_Java_sp"}),
+      .fp = anchor + place({"JavaFrameAnchor::_last_Java_fp"}),
+      .pc = anchor + place({"JavaFrameAnchor::_last_Java_pc"}),
+      .stack_base = place({"JavaThread::_stack_base", "Thread::_stack_base"}),
+      .stack_size = place({"JavaThread::_stack_size", "Thread::_stack_size"}),
+      .threads = {{'G', 'C', ' ', 'T', 'h', 'r', 'e', 'a'},
+                  {'V', 'M', ' ', 'T', 'h', 'r', 'e', 'a'}}};
+  return complete ? std::optional(found) : std::nullopt;
+}
 
 std::unique_ptr<Heap> OpenJavaHeap(RemoteMemory& memory, const Jvm& jvm, VmStructs tables,
                                    const ElfFile& library) {

@@ -76,19 +76,6 @@ absl::Status FindInterpreter(RemoteMemory& memory, JvmLayout& vm) {
   return absl::OkStatus();
 }
 
-// The address of one of the counters that jstat shows. 0 with -XX:-UsePerfData.
-uint64_t FindCounter(RemoteMemory& memory, const JvmLayout& vm, absl::string_view name) {
-  const uint64_t start = memory.Get(vm.statics.counters);
-  const uint32_t count = std::min(memory.Get<uint32_t>(start + vm.counter.count), kMaxCounters);
-  uint64_t entry = start + memory.Get<uint32_t>(start + vm.counter.first);
-  for (uint32_t i = 0; i < count; ++i, entry += memory.Get<uint32_t>(entry + vm.counter.length)) {
-    if (memory.CString(entry + memory.Get<uint32_t>(entry + vm.counter.name), 100) == name) {
-      return entry + memory.Get<uint32_t>(entry + vm.counter.value);
-    }
-  }
-  return 0;
-}
-
 // The tables say nothing of these. They are in OpenJDK's frame_x86.hpp and frame_aarch64.hpp, and
 // the registers in assembler_aarch64.hpp.
 void SetFrameLayout(int release, bz_hs_settings& stepper) {
@@ -102,6 +89,18 @@ void SetFrameLayout(int release, bz_hs_settings& stepper) {
 }
 
 }  // namespace
+
+uint64_t FindCounter(RemoteMemory& memory, const JvmLayout& vm, absl::string_view name) {
+  const uint64_t start = memory.Get(vm.statics.counters);
+  const uint32_t count = std::min(memory.Get<uint32_t>(start + vm.counter.count), kMaxCounters);
+  uint64_t entry = start + memory.Get<uint32_t>(start + vm.counter.first);
+  for (uint32_t i = 0; i < count; ++i, entry += memory.Get<uint32_t>(entry + vm.counter.length)) {
+    if (memory.CString(entry + memory.Get<uint32_t>(entry + vm.counter.name), 100) == name) {
+      return entry + memory.Get<uint32_t>(entry + vm.counter.value);
+    }
+  }
+  return 0;
+}
 
 std::set<std::string> FlagsOn(RemoteMemory& memory, const JvmLayout& vm,
                               const std::set<std::string>& wanted) {

@@ -28,6 +28,9 @@ struct Jvm {
   uint64_t stub_list = 0;  // StubCodeDesc::_list, if the library has symbols
 };
 
+// The address of one of the counters that jstat shows. 0 with -XX:-UsePerfData.
+uint64_t FindCounter(RemoteMemory& memory, const JvmLayout& vm, absl::string_view name);
+
 // Those of the boolean flags that are on.
 std::set<std::string> FlagsOn(RemoteMemory& memory, const JvmLayout& vm,
                               const std::set<std::string>& wanted);

@@ -118,6 +118,7 @@ absl::StatusOr<std::unique_ptr<BpfSampling>> BpfSampling::Load(Steppers& stepper
   if (settings.filter_pids) load.programs.emplace_back("on_fork");
   if (options.event.sees_waits()) WaitHooks::AddTo(load, options.event);
   if (ReportsKills(options)) load.programs.insert(load.programs.end(), {"on_signal", "on_victim"});
+  if (heap) load.programs.emplace_back("count_fork");
   if (heap) load.map_sizes["watched"] = 1;
   for (const char* name : {"heap_blocks", "heap_objects", "heap_calls"}) {
     if (!heap) load.map_sizes[name] = 1;
@@ -187,7 +188,10 @@ absl::Status BpfSampling::Start() {
     ASSIGN_OR_RETURN(links_.emplace_back(), entry_.AttachRaw("on_victim", "mark_victim"));
   }
   const EventKind& event = options.event;
-  if (ContextOf(event) == BZ_CONTEXT_HEAP) return absl::OkStatus();  // others plant its probes
+  if (ContextOf(event) == BZ_CONTEXT_HEAP) {
+    ASSIGN_OR_RETURN(links_.emplace_back(), entry_.AttachRaw("count_fork", "sched_process_fork"));
+    return absl::OkStatus();  // others plant its probes
+  }
   if (event.sees_waits()) {
     ASSIGN_OR_RETURN(waits_, WaitHooks::Attach(entry_, event));
     if (event.source == EventKind::Source::kOffCpu) return absl::OkStatus();

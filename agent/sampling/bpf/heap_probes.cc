@@ -93,12 +93,14 @@ void HeapProbes::ForgetBlock(uint32_t heap, uint64_t address) const {
   bpf_map_delete_elem(programs_.map("heap_blocks"), &key);
 }
 
+void HeapProbes::ForgetObject(uint32_t heap, uint64_t id) const {
+  const uint64_t key = KeyOf(heap, id);
+  bpf_map_delete_elem(programs_.map("heap_objects"), &key);
+}
+
 void HeapProbes::Clear(uint32_t heap) const {
   for (const bz_live_block& block : Blocks(heap)) ForgetBlock(heap, block.address);
-  for (const bz_live_block& object : Objects(heap)) {
-    const uint64_t key = KeyOf(heap, object.id);
-    bpf_map_delete_elem(programs_.map("heap_objects"), &key);
-  }
+  for (const bz_live_block& object : Objects(heap)) ForgetObject(heap, object.id);
   const bz_heap_counts none{};
   bpf_map_update_elem(programs_.map("heap_counts"), &heap, &none, BPF_ANY);
 }

@@ -28,6 +28,7 @@ class HeapProbes {
   std::vector<bz_live_block> Blocks(uint32_t heap) const { return List("heap_blocks", heap); }
   std::vector<bz_live_block> Objects(uint32_t heap) const { return List("heap_objects", heap); }
   void ForgetBlock(uint32_t heap, uint64_t address) const;
+  void ForgetObject(uint32_t heap, uint64_t id) const;
 
   // Makes the place ready for another process.
   void Clear(uint32_t heap) const;

@@ -54,9 +54,8 @@ spec:
             {{- if eq (toString $agent.memoryProfiles) "false" }}
             - --no-memory
             {{- end }}
-            {{- if $agent.sysAdmin }}
+            {{- /* Without sysAdmin, the last two can plant no probes, and serve for Go. */}}
             - --capture-events=cpu,off-cpu,wall,page-faults,dump,resident,inuse_space,retained,alloc_space
-            {{- end }}
             - --memory-limit={{ $agent.memoryBudgetMi }}M
             {{- range $flag, $items := dict "namespaces" $agent.namespaces "exclude-namespaces" $agent.excludeNamespaces "pod-labels" $agent.podLabels }}
             {{- if $items }}

@@ -21,7 +21,8 @@ static double now(void) {
 
 __attribute__((noinline)) void scratch(int count) {
   void* blocks[300];
-  for (int i = 0; i < count; i++) sink = blocks[i] = memset(malloc(size), 1, size);
+  const size_t each = maps ? 64 : size;
+  for (int i = 0; i < count; i++) sink = blocks[i] = memset(malloc(each), 1, each);
   for (int i = 0; i < count; i++) free(blocks[i]);
 }
 

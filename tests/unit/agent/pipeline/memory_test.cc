@@ -89,7 +89,7 @@ TEST_F(Resident, PagesBeyondTheLimitAreCounted) {
 // Ten windows that cover a hundredth of the time, each with one survivor of 100 bytes.
 HeapReport Windows(double overhead) {
   static const int leak = 0;
-  HeapReport report = {.coverage = {.elapsed = 10e9, .cpu = 10e9}};
+  HeapReport report = {.coverage = {.elapsed = 10e9, .cpu = 10e9}, .anonymous = 1000 * kMib};
   for (int window = 1; window <= 10; ++window) {
     report.coverage.AddWindow(10e6, {1000, overhead, overhead});
     report.survivors.push_back(
@@ -120,6 +120,23 @@ TEST(Estimate, NeitherOneLargeBlockNorOneSurvivorTakesTheGrowth) {
   EXPECT_FALSE(Weigh(report).by_growth);
   EXPECT_EQ(report.survivors[0].weight, 100'000);
   EXPECT_EQ(report.survivors[1].weight, kMib);
+}
+
+TEST(Estimate, AStackWhoseOldBlocksAreFreedLeavesTheGrowthUnexplained) {
+  HeapReport report = Windows(0.99);
+  for (Survivor& each : report.survivors) each.freed_late_at_stack = 1;
+  report.expected = report.unexplained = 50 * kMib;
+  const Estimate estimate = Weigh(report);
+  EXPECT_EQ(estimate.bytes, 0);
+  EXPECT_EQ(estimate.missing, 50 * kMib);
+}
+
+TEST(Estimate, NothingExceedsTheProcess) {
+  HeapReport report = Windows(0.99);
+  report.anonymous = 5000;
+  const Estimate estimate = Weigh(report);
+  EXPECT_EQ(estimate.bytes, 5000);
+  EXPECT_EQ(estimate.high, 5000);
 }
 
 TEST(Estimate, AChangedBlockCountsOnlyIfItsStackNeverFrees) {
