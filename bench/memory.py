@@ -8,9 +8,8 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from children import agent_and_collector
 from figures import heading, mean_and_error, row, spread
@@ -33,32 +32,32 @@ def leaking(node: Node, name: str, keep: int) -> Iterator[Any]:
         program.process.kill()
 
 
-def speeds(program: Any, profiler: AbstractContextManager[Any], seconds: int) -> tuple[list[float], float]:
-    """In each tenth of a second; and the longest request, from before the profiler's start."""
+class Run(NamedTuple):
+    speed: float
+    slow: float  # the share of the time in slow requests
+    longest: float  # with the profiler's start and end
+
+
+def measure(program: Any, profiler: AbstractContextManager[Any], seconds: int) -> Run:
     first = len(program.lines())
     with profiler:
-        start = len(program.lines())
+        start = program.lines()[-1]
         time.sleep(seconds)
-        end = len(program.lines())
-    lines = program.lines()
-    return ([(b[1] - a[1]) / (b[0] - a[0]) for a, b in pairwise(lines[start:end])],
-            max(line[2] for line in lines[first:]))
+        end = program.lines()[-1]
+    rates = [(after - before) / (end[0] - start[0]) for before, after in zip(start, end)]
+    return Run(rates[1], rates[-1], max(line[2] for line in program.lines()[first:]))
 
 
 def run_probes(node: Node) -> None:
-    heading("Allocating without a pause", "Slower than before and after", "Below its own median",
-            "The same without probes", "Longest request, ms", "Without")
+    heading("Allocating without a pause", "Time in slow requests", "Without probes",
+            "Longest request, ms", "Without probes")
     for name in ("c", "c-jemalloc", "python"):
         with leaking(node, name, 1) as program:
-            before, calm = speeds(program, nullcontext(), 5)
-            probed, longest = speeds(program, Recorder("-p", program.pid, "-e", "retained"), 20)
-            plain = before + speeds(program, nullcontext(), 5)[0]
-        # Most tenths have no window, so this is steadier on a shared host.
-        dips = (1 - statistics.mean(each) / statistics.median(each) for each in (probed, plain))
-        row(name, f"{1 - statistics.mean(probed) / statistics.mean(plain):.1%}",
-            *(f"{dip:.1%}" for dip in dips), f"{1e3 * longest:.0f}", f"{1e3 * calm:.0f}")
-        if name == "c":
-            print(f"({301 * statistics.mean(plain) / 72 / 1e6:.0f} million allocations a second)")
+            plain = measure(program, nullcontext(), 5)
+            probed = measure(program, Recorder("-p", program.pid, "-e", "retained"), 20)
+        calls = f", {301 * plain.speed / 72e6:.0f} million times a second" if name != "python" else ""
+        row(name + calls, f"{probed.slow:.1%}", f"{plain.slow:.1%}", f"{1e3 * probed.longest:.0f}",
+            f"{1e3 * plain.longest:.0f}")
 
 
 @contextmanager
@@ -78,7 +77,7 @@ def run_java(node: Node) -> None:
             "none": nullcontext,
             "brazier": lambda: Recorder("-p", program.pid, "-e", "alloc_space"),
             "async-profiler": lambda: peer_inside(program.pid, node.folder)}
-        rounds = [{name: statistics.mean(speeds(program, start(), 2)[0])
+        rounds = [{name: measure(program, start(), 2).speed
                    for name, start in profilers.items()} for _ in range(8)]
     heading("Java's allocations by", "Slowdown")
     for name in list(profilers)[1:]:

@@ -15,6 +15,7 @@ using Probes = ProcessHeap::Probes;
 // Times are in nanoseconds.
 constexpr double kBudget =
     0.035;  // of the process's CPU time, or of its share of a core if that is more
+constexpr double kOwnBudget = 0.05;  // of a core, for planting probes in all processes
 constexpr double kMostCredit = 8e6;
 constexpr double kPoll = 6e6;
 constexpr double kWindow = 8e6;
@@ -36,10 +37,9 @@ constexpr uint64_t kBlockBytes = 2048;
 constexpr uint64_t kObjectBytes = 256 << 10;
 constexpr size_t kBlocksInFull = 2048;  // beyond these, blocks are sampled ever more thinly
 
-double CpuTime(int pid) {
-  clockid_t clock = 0;
+double CpuTime(clockid_t clock) {
   timespec time{};
-  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0) return 0;
+  clock_gettime(clock, &time);
   return absl::ToDoubleNanoseconds(absl::DurationFromTimespec(time));
 }
 
@@ -87,7 +87,13 @@ void HeapWatcher::Run() {
     windows_.push_back({windows_began_.time, Unexplained()});
     // A random rest keeps the windows out of step with the program.
     std::uniform_real_distribution<double> share(0.5, 1.5);
-    while (Rest(std::max(-Account() / kBudget, kLeastRest) * share(dice_), false)) SampleWindow();
+    for (double own = 0;
+         Rest(std::max({-Account() / kBudget, own, kLeastRest}) * share(dice_), false);) {
+      const double before = CpuTime(CLOCK_THREAD_CPUTIME_ID);
+      SampleWindow();
+      // Other threads take about as long to remove the probes.
+      own = 2 * (CpuTime(CLOCK_THREAD_CPUTIME_ID) - before) * busy_ / kOwnBudget;
+    }
     --busy_;
   }
   Check(windows_.empty());
@@ -254,7 +260,9 @@ void HeapWatcher::FreeChildren() {
 bool HeapWatcher::IsPlanted(Kind kind) const { return planted_.contains({kind, Sites::kAll}); }
 
 HeapWatcher::Reading HeapWatcher::Read() const {
-  return {MonotonicNow(), CpuTime(pid_), kernel_.Counts(place_)};
+  clockid_t clock = 0;
+  return {MonotonicNow(), clock_getcpuclockid(pid_, &clock) == 0 ? CpuTime(clock) : 0,
+          kernel_.Counts(place_)};
 }
 
 // Gives the credit as of now.

@@ -79,7 +79,7 @@ class Leaker:
 
     def lines(self):
         return [[float(word) for word in line.split()]
-                for line in self.log.read_text().split("\n")[:-1]]
+                for line in self.log.read_text().split("\n")[:-1] if line[:1].isdigit()]
 
     def between(self, start, end):
         """The bytes that it remembered in that time, and its longest request."""

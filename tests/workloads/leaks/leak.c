@@ -1,7 +1,8 @@
 // leak KEEP PAUSE [mmap]. Each request makes 30 times as much garbage in scratch() as remember()
 // allocates, in blocks of the same size and content. With KEEP at 1, remember() leaks. PAUSE is in
 // microseconds. Ten times a second it prints the time, the bytes that remember() has allocated, and
-// the longest request since the last line. The other programs here do the same.
+// the longest request since the last line. The other programs here do the same. This one and
+// leak.py add the time so far in requests that took four times as long as the quickest.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,7 +44,7 @@ int main(int count, char** words) {
   const useconds_t pause = strtol(words[2], NULL, 10);
   maps = count > 3;
   size = maps ? 8192 : pause != 0 ? 2000 : 72;
-  double bytes = 0, longest = 0, next = 0;
+  double bytes = 0, longest = 0, next = 0, quickest = 1, slow = 0;
   for (const double end = now() + 120; next < end;) {
     const double start = now();
     scratch(pause != 0 ? 30 : 300);
@@ -51,8 +52,10 @@ int main(int count, char** words) {
     bytes += (double)size;
     const double done = now();
     if (done - start > longest) longest = done - start;
+    if (done - start < quickest) quickest = done - start;
+    if (done - start > 4 * quickest) slow += done - start;
     if (done > next) {
-      printf("%f %.0f %f\n", done, bytes, longest);
+      printf("%f %.0f %f %f\n", done, bytes, longest, slow);
       fflush(stdout);
       next = done + 0.1, longest = 0;
     }

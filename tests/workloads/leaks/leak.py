@@ -27,6 +27,7 @@ keep, pause = (int(word) for word in sys.argv[1:])
 first = remember(None, 0)
 each = 20 * sum(-(-sys.getsizeof(part) // 16) * 16 for part in (first, first.token))
 sessions, requests, longest, report, end = None, 0, 0.0, 0.0, time.monotonic() + 120
+quickest, slow = 1.0, 0.0
 while report < end:
     start = time.monotonic()
     rows = scratch()
@@ -34,9 +35,10 @@ while report < end:
     del rows
     requests += 1
     done = time.monotonic()
-    longest = max(longest, done - start)
+    longest, quickest = max(longest, done - start), min(quickest, done - start)
+    slow += done - start if done - start > 4 * quickest else 0
     if done > report:
-        print(done, requests * each, longest, flush=True)
+        print(done, requests * each, longest, slow, flush=True)
         report, longest = done + 0.1, 0.0
     if pause:
         time.sleep(pause / 1e6)
