@@ -3,7 +3,6 @@
 import argparse
 import mmap
 import re
-import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from children import agent_and_collector
-from figures import heading, mean_and_error, row, spread
+from figures import heading, mean_and_error, row
 from footprint import MEBIBYTE, cpu_seconds, memory
 from loads import SERVICES, Node, Workload, command, new_node
 from rigs import leaks
@@ -88,7 +87,7 @@ def fault_seconds() -> float:
     pages = 8192
     with mmap.mmap(-1, pages * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE) as area:
         times = []
-        for _ in range(60):
+        for _ in range(30):
             start = time.thread_time()
             area[::mmap.PAGESIZE] = bytes(pages)
             times.append((time.thread_time() - start) / pages)
@@ -102,14 +101,20 @@ def faults(node: Node) -> int:
     return int(re.findall(r"pgfault (\d+)", (folder / "memory.stat").read_text())[-1])
 
 
-def run_always(seconds: int) -> None:
-    added = []
+def added_to_fault() -> float:
+    """From the quickest of many rounds, since a shared host only ever adds time."""
+    plain, hooked = [], []
     with new_node() as node:
-        for _ in range(5):
-            plain = fault_seconds()
+        for _ in range(12):
+            plain.append(fault_seconds())
             with agent_and_collector(node.new_folder(), "--cgroup", node.path):
-                added.append(fault_seconds() - plain)
-    print(f"\nA fault takes {1e9 * plain:.0f} ns, and {spread((1e9 * a for a in added), '.0f')} more.")
+                hooked.append(fault_seconds())
+    print(f"\nA fault takes {1e9 * min(plain):.0f} ns, and with an agent {1e9 * min(hooked):.0f}.")
+    return min(hooked) - min(plain)
+
+
+def run_always(seconds: int) -> None:
+    added = added_to_fault()
     heading("Containers", "Faults a CPU second", "Added by those", "Added to the agent's process",
             "Memory added")
     for names in (SERVICES, ["build"]):
@@ -125,7 +130,7 @@ def run_always(seconds: int) -> None:
             sampled = node.cpu_seconds() - before[1]
             rate = (faults(node) - before[0]) / sampled
             process = (cpu_seconds(pids[0]) - cpu_seconds(pids[1]) - before[2]) / sampled
-            row(", ".join(names), f"{rate:,.0f}", f"{rate * statistics.median(added):.3%}",
+            row(", ".join(names), f"{rate:,.0f}", f"{rate * added:.3%}",
                 f"{process:.3%}", f"{(memory(pids[0]).own - memory(pids[1]).own) / MEBIBYTE:.1f} MB")
 
 

@@ -5,13 +5,6 @@
 #include "agent/bpf/memory_types.h"
 #include "agent/bpf/sample.h"
 
-BZ_INLINE void describe_without_stack(struct bz_sample* sample, __u64 task, enum bz_about about) {
-  announce_cgroups(sample->cgroups, task);
-  BPF_CORE_READ_INTO(&sample->comm, (const struct task_struct*)task, comm);
-  sample->stop = BZ_STOP_ROOT;
-  sample->about = about;
-}
-
 // The killer sends its signal and then marks the victim, without leaving the CPU. A mark has no
 // task before Linux 6.9, and one without a signal is for a task that was ending anyway.
 struct {
@@ -46,12 +39,13 @@ SEC("raw_tp/mark_victim") int on_victim(struct bpf_raw_tracepoint_args* ctx) {
   __u64* killed = bpf_map_lookup_elem(&last_killed, &zero);
   const __u64 address = killed ? bz_take(killed) : 0;
   const struct task_struct* task = (const void*)address;
-  struct bz_sample sample = {};
+  struct bz_sample sample = {.stop = BZ_STOP_ROOT, .about = BZ_ABOUT_KILL};
   if (!task || (ctx->args[0] != address && (int)ctx->args[0] != BPF_CORE_READ(task, pid)) ||
       !bz_select(address, &sample.record, BZ_RECORD_SAMPLE)) {
     return 0;
   }
-  describe_without_stack(&sample, address, BZ_ABOUT_KILL);
+  announce_cgroups(sample.cgroups, address);
+  BPF_CORE_READ_INTO(&sample.comm, task, comm);
   const struct mm_struct* mm = BPF_CORE_READ(task, mm);
   const __s64 anonymous = BZ_RESIDENT_PAGES(BPF_CORE_READ, mm, MM_ANONPAGES);
   const __s64 shared = BZ_RESIDENT_PAGES(BPF_CORE_READ, mm, MM_SHMEMPAGES);

@@ -84,14 +84,14 @@ BZ_INLINE void stand_in_for_collector(struct bz_env* env) {
   env->sample.touch.stands_in = true;
 }
 
-// After the fault, so that a huge page shows as a leap in the process's count.
-SEC("perf_event") int on_fault(struct perf_event_context* ctx) {
+// A huge page shows as a leap in the process's count, once its fault is over.
+BZ_INLINE int take_touch(void* ctx, __u32 context, __u64 address) {
   struct task_struct* task = bz_current_task();
   struct mm_struct* mm = BZ_MEMBER(task, mm);
+  if (!mm) return 0;
   const __u32 process = BZ_MEMBER(task, tgid);
   const __s64 pages = BZ_RESIDENT_PAGES(BZ_MEMBER, mm, MM_ANONPAGES) +
                       BZ_RESIDENT_PAGES(BZ_MEMBER, mm, MM_SHMEMPAGES);
-  const __u64 address = ctx->address;
   __u64 slot = process % 4096;
   barrier_var(slot);
   if (slot >= 4096 || pages < 0) return 0;
@@ -111,15 +111,15 @@ SEC("perf_event") int on_fault(struct perf_event_context* ctx) {
   }
 
   // Multiples of the golden ratio are spread evenly, for any stride.
-  const __u64 page = address / (size * settings.page_size);
+  const bool usual = size == 1 && settings.page_size == 4096;  // which spares a division
+  const __u64 page = usual ? address / 4096 : address / (size * settings.page_size);
   const __u64 lot = (page + owner) * 0x9e3779b97f4a7c15ULL;
   if (size == 1 && lot > ~0ULL / LEAST_STEP) return 0;
   const __u64 odds = step_of(pages) / size ?: 1;
   const bool was_watched = bpf_map_lookup_elem(&watched, &lot) != NULL;
-  struct bz_env* env = bz_claim(BZ_CONTEXT_PERF_EVENT);
   bool takes = (lot >> 32) * (__u32)odds < 1ULL << 32;
-  if (!env || !(takes || was_watched) ||
-      !bz_select(bpf_get_current_task(), &env->sample.record, BZ_RECORD_SAMPLE)) {
+  struct bz_record record;
+  if (!(takes || was_watched) || !bz_select(bpf_get_current_task(), &record, BZ_RECORD_SAMPLE)) {
     return 0;
   }
   struct bz_touch touch = {.address = page * size * settings.page_size,
@@ -128,21 +128,34 @@ SEC("perf_event") int on_fault(struct perf_event_context* ctx) {
 #ifndef BZ_BASELINE
   if (takes) bpf_find_vma(task, address, describe_area, &touch, 0);
 #endif
-  takes = takes && touch.size != 0 && may_take_stack(growth, env->sample.record.time);
-  if (!takes && !was_watched) return 0;
+  takes = takes && touch.size != 0 && may_take_stack(growth, record.time);
+  struct bz_env* env = takes || was_watched ? begin_own_sample(context, &record) : NULL;
+  if (!env) return 0;
   struct bz_sample* sample = &env->sample;
-  sample->wait.part = BZ_NO_WAIT;
   sample->touch = touch;
-  describe_without_stack(sample, bpf_get_current_task(), BZ_ABOUT_TOUCH);
+  sample->about = BZ_ABOUT_TOUCH;
   if (takes) {
     const __u8 yes = 1;
     bpf_map_update_elem(&watched, &lot, &yes, BPF_ANY);
     const bool known = begin_sample(ctx, env, odds * touch.size, false) && find_process(env, task);
     if (known) stand_in_for_collector(env);
-    return end_sample(ctx, BZ_CONTEXT_PERF_EVENT, env, known);
+    return end_sample(ctx, context, env, known);
   }
   bpf_map_delete_elem(&watched, &lot);
   sample->weight = sample->kernel_depth = sample->user_depth = 0;
+  sample->stop = BZ_STOP_ROOT;
+  describe_task(sample, task);
   bz_send_sample(sample, 0, false);
-  return 0;
+  return bz_release(env, context);
+}
+
+SEC("perf_event") int on_perf_event(struct perf_event_context* ctx) {
+  return take_touch(ctx, BZ_CONTEXT_PERF_EVENT, ctx->address);
+}
+
+// This costs a fraction of perf's event, but comes before the fault. So one that follows a huge
+// page is taken to bring another, which user space checks.
+SEC("raw_tp/page_fault_user") int before_fault(struct bpf_raw_tracepoint_args* ctx) {
+  const __u64 address = ctx->args[0];
+  return (__s64)address > 0 ? take_touch(ctx, BZ_CONTEXT_SCHEDULER, address) : 0;
 }

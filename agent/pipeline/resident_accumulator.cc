@@ -144,7 +144,14 @@ class Residents : public Accumulator {
       const std::optional<PageMap::Page> found = read(address);
       process.ended = !found;
       if (process.ended) return;
-      if (!found->present || (found->of_file && !page.touch.shared)) {
+      // A page that was taken for huge may not be.
+      const bool whole =
+          page.touch.size <= static_cast<uint64_t>(getpagesize()) ||
+          std::ranges::all_of(std::array{page.touch.size / 2, page.touch.size - 1},
+                              [&, address = address](uint64_t offset) {
+                                return read(address + offset).value_or(PageMap::Page()).present;
+                              });
+      if (!found->present || !whole || (found->of_file && !page.touch.shared)) {
         gone.push_back(address);
         continue;
       }

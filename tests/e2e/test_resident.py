@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -41,10 +42,34 @@ def test_pages_count_while_they_are_in_memory(spawn, expected):
     assert touched(spawn, *expected) == pytest.approx(expected, abs=2)
 
 
-def test_huge_pages(spawn):
+def need_huge_pages():
     setting = Path("/sys/kernel/mm/transparent_hugepage/enabled")
     need_kernel(setting.exists() and "[never]" not in setting.read_text(), "huge pages")
+
+
+def test_huge_pages(spawn):
+    need_huge_pages()
     assert touched(spawn, "huge") == pytest.approx({"huge": 32}, abs=2)
+
+
+def test_the_agent_follows_huge_pages_and_frees(fleet, start_agent, spawn):
+    need_huge_pages()
+    program = spawn(leaks.spike_program(), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    collector = fleet.collector()
+    start_agent(collector.grpc, "-p", program.pid).ready()
+    for step in ("unmap", "huge", "give_back", "keep"):
+        print(step, file=program.stdin, flush=True)
+        program.stdout.readline()
+    done = time.time()
+
+    def snapshot():
+        text = collector.get("profile", format="folded", event="resident", from_=f"{done:.3f}")
+        return text and Stacks(text.decode())
+
+    stacks = wait_for(snapshot, "a snapshot")
+    found = {step: stacks.count(lambda stack, step=step: step in stack) / MIB
+             for step in ("unmap", "huge", "give_back", "keep")}
+    assert found == pytest.approx({"unmap": 0, "huge": 32, "give_back": 0, "keep": 32}, abs=6)
 
 
 def widest(stacks):

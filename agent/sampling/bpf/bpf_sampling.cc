@@ -22,6 +22,12 @@ BRAZIER_BPF_CODE(MemoryCode, memory)
 namespace brazier {
 namespace {
 
+#ifdef BZ_X86_64
+constexpr bool kTracesFaults = true;
+#else
+constexpr bool kTracesFaults = false;  // it has no such tracepoints
+#endif
+
 // Every runtime puts a container in its own cgroup of the cpu controller. 0 if that is in v2.
 int CpuHierarchy() {
   const std::string text = ReadFile("/proc/self/cgroup").value_or("");
@@ -76,9 +82,8 @@ bz_context ContextOf(const EventKind& event) {
   return event.is_tracepoint() ? BZ_CONTEXT_TRACEPOINT : BZ_CONTEXT_PERF_EVENT;
 }
 
-std::string EntryProgram(const EventKind& event) {
-  if (event.source == EventKind::Source::kResident) return "on_fault";
-  return "on_" + Steppers::Suffix(ContextOf(event));
+std::string EntryProgram(const EventKind& event, bool before_faults) {
+  return before_faults ? "before_fault" : "on_" + Steppers::Suffix(ContextOf(event));
 }
 
 // Of an agent's continuous recordings, one is enough.
@@ -99,16 +104,18 @@ absl::Status RunAtEvent(const UniqueFd& event, int program) {
 absl::StatusOr<std::unique_ptr<BpfSampling>> BpfSampling::Load(Steppers& steppers,
                                                                const SamplingOptions& options) {
   const Selection& selection = options.selection;
-  const bool waits = options.event.counts_waits();
-  const bool heap = options.event.source == EventKind::Source::kHeap;
+  const bool heap = ContextOf(options.event) == BZ_CONTEXT_HEAP;
   if (heap) RETURN_IF_ERROR(HeapProbes::Check());
-  RETURN_IF_ERROR(steppers.AddContext(waits ? BZ_CONTEXT_SCHEDULER : ContextOf(options.event)));
+  const bool before_faults = kTracesFaults && options.continuous && options.event.is_memory();
+  const bool raw = before_faults || options.event.counts_waits();
+  RETURN_IF_ERROR(steppers.AddContext(raw ? BZ_CONTEXT_SCHEDULER : ContextOf(options.event)));
 
   auto self = std::make_unique<BpfSampling>();
   self->steppers_ = &steppers;
   self->options_ = options;
+  self->before_faults_ = before_faults;
   ASSIGN_OR_RETURN(const bz_settings settings, SettingsFor(options));
-  BpfObject::Options load = {.programs = {EntryProgram(options.event), "on_exec"},
+  BpfObject::Options load = {.programs = {EntryProgram(options.event, before_faults), "on_exec"},
                              .map_sizes = {{"target_tids", selection.tids.size() + 1}},
                              .constants = BytesOf(settings),
                              .shared = &steppers.shared(),
@@ -188,6 +195,12 @@ absl::Status BpfSampling::Start() {
     ASSIGN_OR_RETURN(links_.emplace_back(), entry_.AttachRaw("on_victim", "mark_victim"));
   }
   const EventKind& event = options.event;
+  if (before_faults_) {
+    for (const char* tracepoint : {"page_fault_user", "page_fault_kernel"}) {
+      ASSIGN_OR_RETURN(links_.emplace_back(), entry_.AttachRaw("before_fault", tracepoint));
+    }
+    return absl::OkStatus();
+  }
   if (ContextOf(event) == BZ_CONTEXT_HEAP) {
     ASSIGN_OR_RETURN(links_.emplace_back(), entry_.AttachRaw("count_fork", "sched_process_fork"));
     return absl::OkStatus();  // others plant its probes
@@ -196,7 +209,7 @@ absl::Status BpfSampling::Start() {
     ASSIGN_OR_RETURN(waits_, WaitHooks::Attach(entry_, event));
     if (event.source == EventKind::Source::kOffCpu) return absl::OkStatus();
   }
-  const int program = entry_.program(EntryProgram(event));
+  const int program = entry_.program(EntryProgram(event, false));
   if (ContextOf(event) == BZ_CONTEXT_PERF_EVENT) {
     perf_event_attr attr = SamplingAttr(options);
     attr.disabled = 1;

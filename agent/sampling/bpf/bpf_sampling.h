@@ -46,6 +46,7 @@ class BpfSampling : public Sampling {
   BpfObject entry_;
   HeapProbes heap_probes_{entry_};
   SamplingOptions options_;
+  bool before_faults_ = false;               // as in agent/bpf/touches.h
   int hit_program_ = -1;                     // of a tracepoint or probe
   std::map<std::string, uint64_t> dropped_;  // so far, by reason
   std::optional<WaitHooks> waits_;

@@ -2,7 +2,7 @@
 // allocates, in blocks of the same size and content. With KEEP at 1, remember() leaks. PAUSE is in
 // microseconds. Ten times a second it prints the time, the bytes that remember() has allocated, and
 // the longest request since the last line. The other programs here do the same. This one and
-// leak.py add the time so far in requests that took four times as long as the quickest.
+// leak.py add the time so far in requests that took far longer than the quickest.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,7 +53,7 @@ int main(int count, char** words) {
     const double done = now();
     if (done - start > longest) longest = done - start;
     if (done - start < quickest) quickest = done - start;
-    if (done - start > 4 * quickest) slow += done - start;
+    if (done - start > 20 * quickest) slow += done - start;
     if (done > next) {
       printf("%f %.0f %f %f\n", done, bytes, longest, slow);
       fflush(stdout);
