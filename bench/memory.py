@@ -54,7 +54,7 @@ def run_probes(node: Node) -> None:
         with leaking(node, name, 1) as program:
             plain = measure(program, nullcontext(), 5)
             probed = measure(program, Recorder("-p", program.pid, "-e", "retained"), 20)
-        calls = f", {301 * plain.speed / 72e6:.0f} million times a second" if name != "python" else ""
+        calls = f", {301 * plain.speed / 72e6:.0f} million a second" if name != "python" else ""
         row(name + calls, f"{probed.slow:.1%}", f"{plain.slow:.1%}", f"{1e3 * probed.longest:.0f}",
             f"{1e3 * plain.longest:.0f}")
 
@@ -130,8 +130,9 @@ def run_always(seconds: int) -> None:
             sampled = node.cpu_seconds() - before[1]
             rate = (faults(node) - before[0]) / sampled
             process = (cpu_seconds(pids[0]) - cpu_seconds(pids[1]) - before[2]) / sampled
+            held = (memory(pids[0]).own - memory(pids[1]).own) / MEBIBYTE
             row(", ".join(names), f"{rate:,.0f}", f"{rate * added:.3%}",
-                f"{process:.3%}", f"{(memory(pids[0]).own - memory(pids[1]).own) / MEBIBYTE:.1f} MB")
+                f"{process:.3%}", f"{held:.1f} MB")
 
 
 def main() -> None:

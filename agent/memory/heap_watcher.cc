@@ -34,7 +34,8 @@ constexpr auto kOnAllocators = {Probes::kFreeing, Probes::kPooled, Probes::kAllo
 
 constexpr uint64_t kBlockBytes = 2048;
 constexpr uint64_t kObjectBytes = 256 << 10;
-constexpr size_t kBlocksInFull = 2048;  // beyond these, blocks are sampled ever more thinly
+constexpr double kObjectsASecond = 500;  // at most
+constexpr size_t kBlocksInFull = 2048;   // beyond these, blocks are sampled ever more thinly
 
 double CpuTime(clockid_t clock) {
   timespec time{};
@@ -188,14 +189,16 @@ void HeapWatcher::Check(bool watched) {
   ended_ = ended_ || ProgramOf(pid_) != program_ || !anonymous ||
            (follows_ && !survivors_.Check(watched));
   if (ended_) return;
-  checked_ = Read();
+  const Reading before = std::exchange(checked_, Read());
   anonymous_ = *anonymous;
   surviving_ = surviving;
-  if (const size_t excess = survivors_.blocks() / kBlocksInFull; excess > 0) {
+  const double rate = 1e9 * Between(before.counts.announced, checked_.counts.announced) /
+                      Between(before.time, checked_.time);
+  pace_.object_bytes = std::max<uint64_t>(kObjectBytes, std::llround(rate / kObjectsASecond));
+  if (const size_t excess = survivors_.blocks() / kBlocksInFull; excess > 0)
     pace_.block_bytes =
         std::max<uint64_t>(pace_.block_bytes, kBlockBytes << std::min<size_t>(excess, 16));
-    kernel_.SetPace(place_, pace_);
-  }
+  kernel_.SetPace(place_, pace_);
 }
 
 void HeapWatcher::Plant(std::initializer_list<Kind> kinds, Sites sites,

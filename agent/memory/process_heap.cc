@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "agent/memory/allocators.h"
+#include "agent/memory/exits.h"
 #include "agent/processes/process_table.h"
 #include "agent/runtimes/table.h"
 #include "base/clock.h"
@@ -118,7 +119,8 @@ void ProcessHeap::AddProbes(const ElfFile& file, const std::vector<HeapProbe>& f
     const Probes::Kind kind = KindOf(what.action);
     const bool for_survival =
         kind == Probes::kFreeing || kind == Probes::kMapping || what.action > BZ_ANNOUNCES;
-    const std::optional<uint64_t> offset = file.FileOffset(address, PF_X);
+    const std::optional<uint64_t> offset = file.FileOffset(
+        what.action == BZ_ANNOUNCES ? FindCheapStart(file, address, 3) : address, PF_X);
     if (!offset || (for_survival && purpose_ != Purpose::kSurvival)) continue;
     Probes& group = by_kind.try_emplace(kind, Probes{kind, file.fd()}).first->second;
     group.offsets.push_back(*offset);

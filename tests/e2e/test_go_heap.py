@@ -69,7 +69,8 @@ def test_a_program_that_the_linker_left_without_sampling(spawn, tmp_path):
         'package main\nimport "time"\nfunc main() { println(); time.Sleep(time.Minute) }\n')
     program = spawn(leaks.go_program(source=source), stderr=subprocess.PIPE)
     program.stderr.readline()
-    run = brazier("record", "--no-agent", "-p", program.pid, "-e", "inuse_space", cwd=tmp_path, status=1)
+    run = brazier("record", "--no-agent", "-p", program.pid, "-e", "inuse_space", cwd=tmp_path,
+                  status=1)
     assert "the linker turns that off" in run.stderr and "-e resident" in run.stderr
 
 

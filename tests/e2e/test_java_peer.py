@@ -41,7 +41,8 @@ def test_javac(tmp_path, event, theirs):
     folded = tmp_path / "peer.folded"
     agent = f"-agentpath:{async_profiler()}=start,event={theirs},collapsed,file={folded}"
     flags = ["-XX:+UnlockDiagnosticVMOptions", "-XX:-DebugNonSafepoints", agent]
-    ours = record("-e", event, "-F", 997, "--", home / "bin/javac", *(f"-J{flag}" for flag in flags), "-nowarn",
+    ours = record("-e", event, "-F", 997, "--", home / "bin/javac",
+                  *(f"-J{flag}" for flag in flags), "-nowarn",
                   "--patch-module", f"java.base={tmp_path}/java.base", "-d", tmp_path / "out",
                   *sources, stdin=subprocess.DEVNULL)
     (tmp_path / "brazier.folded").write_text(

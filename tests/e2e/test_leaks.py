@@ -148,7 +148,8 @@ def code_of(pid, library):
 def test_probes_keep_to_the_target_and_go_with_brazier(leaker, spawn):
     target, bystander = leaker("c", 0, 50_000), leaker("c", 1, 50_000)
     clean = code_of(target.pid, "libc")
-    recorder = spawn(BRAZIER, "record", "--no-agent", "-p", target.pid, "-e", "retained", "--format", "folded")
+    recorder = spawn(BRAZIER, "record", "--no-agent", "-p", target.pid, "-e", "retained",
+                     "--format", "folded")
     wait_for(lambda: code_of(target.pid, "libc") != clean, "the probes")
     assert code_of(bystander.pid, "libc") == clean
     recorder.send_signal(signal.SIGKILL)
@@ -157,8 +158,9 @@ def test_probes_keep_to_the_target_and_go_with_brazier(leaker, spawn):
 
 
 def test_a_child_is_rid_of_the_probes_that_it_inherits(spawn):
-    source = "import os, sys\nprint(flush=True); input()\nprint(os.fork() or input(), flush=True); input()"
-    parent = spawn("/usr/bin/python3", "-c", source, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    source = "import os; print(); input(); print(os.fork() or input()); input()"
+    parent = spawn("/usr/bin/python3", "-uc", source, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                   text=True)
     parent.stdout.readline()
     clean = code_of(parent.pid, "libc")
     with Recorder("-p", parent.pid, "--no-inherit", "-e", "retained"):
@@ -171,10 +173,12 @@ def test_a_child_is_rid_of_the_probes_that_it_inherits(spawn):
 
 def test_the_collector_probes_only_what_its_selector_matches(fleet, start_agent, containers):
     collector = fleet.collector()
-    start_agent(collector.grpc, "--cgroup", containers.cgroup, "--capture-events", "retained").ready()
+    start_agent(collector.grpc, "--cgroup", containers.cgroup,
+                "--capture-events", "retained").ready()
     cart, other = (containers.run([f"/{name}", 1, 50_000], {f"/{name}": leaks.command("c")[0]})
                    for name in ("cart", "other"))
-    wait_for(lambda: cart.log.read_text() and other.log.read_text() and collector.get("agents"), "all")
+    wait_for(lambda: cart.log.read_text() and other.log.read_text() and collector.get("agents"),
+             "the programs and the agent")
     clean = code_of(cart.pid, "libc")
     order = json.dumps({"query": '{process="cart"}', "event": "retained", "seconds": 20})
     collector.post("captures", order, status=202, headers={"Content-Type": "application/json"})
@@ -185,7 +189,8 @@ def test_the_collector_probes_only_what_its_selector_matches(fleet, start_agent,
 
 def refusal(pid, event, *prefix):
     run = subprocess.run([*prefix, BRAZIER, "record", "--no-agent", "-p", str(pid), "-e", event,
-                          "-d", "1s", "--format", "folded"], capture_output=True, text=True, timeout=120)
+                          "-d", "1s", "--format", "folded"],
+                         capture_output=True, text=True, timeout=120)
     assert run.returncode == 1 and run.stdout == "", run.stderr
     return run.stderr
 
@@ -208,7 +213,7 @@ def test_another_collector_is_named_and_only_native_blocks_count(leaker):
 
 
 def test_growth_in_a_heap_that_is_not_followed_is_blamed_on_nobody(spawn):
-    source = "const all = []; setInterval(() => all.push(new Array(1e4).fill(0.5)), 2); console.log()"
+    source = "const all = []; setInterval(() => all.push(Array(1e4).fill(0.5)), 2); console.log()"
     program = spawn(node_prefix("24") / "bin/node", "-e", source, stdout=subprocess.PIPE)
     program.stdout.readline()
     stacks = record("-p", program.pid, "-e", "retained", "-d", "3s")
@@ -221,7 +226,8 @@ def test_redis_overwrites_are_no_leak(spawn, tmp_path):
     socket = tmp_path / "redis.sock"
     server = spawn(need_tool("redis-server"), "--port", 0, "--unixsocket", socket, "--save", "")
     wait_for(socket.exists, "redis")
-    load = ["redis-benchmark", "-s", socket, "-q", "-t", "set", "-r", "20000", "-d", "500", "-P", "4"]
+    load = ["redis-benchmark", "-s", socket, "-q", "-t", "set", "-r", "20000",
+            "-d", "500", "-P", "4"]
     subprocess.run([*load, "-n", "200000"], check=True, capture_output=True)
     spawn(*load, "-l", stdout=subprocess.DEVNULL)
     stacks = record("-p", server.pid, "-e", "retained", "-d", "10s")

@@ -90,7 +90,8 @@ def test_a_kill_leaves_a_capture(fleet, start_agent, containers, language):
     (capture,) = wait_for(kills, "the capture")
     assert capture["oom"] and capture["labels"]["container_id"] == container.id
     found = re.fullmatch(r"OOM kill: \w+ \(PID \d+\) was killed with .*, at its cgroup's limit of "
-                         r"200.0 MiB. In use: (.*) MiB anonymous, .* in the kernel", capture["reason"])
+                         r"200.0 MiB. In use: (.*) MiB anonymous, .* in the kernel",
+                         capture["reason"])
     assert found and 150 < float(found[1]) <= 200, capture
 
     def stored(event, **more):

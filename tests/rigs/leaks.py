@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from bisect import bisect
-from pathlib import Path
 
 from rigs.java import jdk
 from rigs.needs import CACHE, ROOT, need, need_tool
