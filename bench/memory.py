@@ -72,7 +72,7 @@ def peer_inside(pid: int, folder: Path) -> Iterator[None]:
 
 def run_java(node: Node) -> None:
     with leaking(node, "java", 0) as program:
-        profilers: dict[str, Callable[[], AbstractContextManager[Any]]] = {
+        profilers: dict[str, Callable[[], Any]] = {
             "none": nullcontext,
             "brazier": lambda: Recorder("-p", program.pid, "-e", "alloc_space"),
             "async-profiler": lambda: peer_inside(program.pid, node.folder)}
@@ -121,9 +121,10 @@ def run_always(seconds: int) -> None:
         with new_node() as node, ExitStack() as stack:
             for name in names:
                 Workload(node, command(name))
-            pids = [stack.enter_context(agent_and_collector(
-                node.new_folder(), "--cgroup", node.path, *flags))[0].process.pid
-                for flags in ([], ["--no-memory"])]
+            scope = ["--cgroup", node.path]
+            pairs = [stack.enter_context(agent_and_collector(node.new_folder(), *flags))
+                     for flags in (scope, [*scope, "--no-memory"])]
+            pids = [agent.process.pid for agent, _ in pairs]
             time.sleep(60 if len(names) > 1 else 10)
             before = faults(node), node.cpu_seconds(), cpu_seconds(pids[0]) - cpu_seconds(pids[1])
             time.sleep(seconds)

@@ -52,6 +52,27 @@ void Estimate::Add(const Estimate& other) {
 
 namespace {
 
+// A periodic program's objects cross the ends of buffers unevenly, so their samples may be off by
+// more than chance. The collector's own accounts correct them, within this factor.
+constexpr double kMostUneven = 3;
+constexpr size_t kLeastObjects = 8;
+
+void CorrectObjects(HeapReport& report, Estimate& estimate) {
+  double sampled = 0;
+  size_t count = 0;
+  for (const Survivor& each : report.survivors) {
+    if (each.moves) sampled += static_cast<double>(each.weight), ++count;
+  }
+  const auto growth = static_cast<double>(report.surviving.value_or(0));
+  if (count < kLeastObjects || growth * kMostUneven < sampled || growth > sampled * kMostUneven)
+    return;
+  for (Survivor& each : report.survivors) {
+    if (each.moves) each.weight = std::llround(static_cast<double>(each.weight) * growth / sampled);
+  }
+  estimate.bytes += growth - sampled;
+  estimate.by_growth = true;
+}
+
 Estimate WeighSamples(HeapReport& report) {
   const Coverage::Scale scale = report.coverage.scale();
   std::map<const void*, Site> sites;
@@ -118,6 +139,7 @@ Estimate WeighSamples(HeapReport& report) {
 
 Estimate Weigh(HeapReport& report) {
   Estimate estimate = WeighSamples(report);
+  CorrectObjects(report, estimate);
   const double missing = static_cast<double>(report.expected.value_or(0)) - estimate.bytes;
   if (missing > std::max(estimate.bytes / 2, kLeastMissing)) estimate.missing = missing;
   return estimate;

@@ -63,6 +63,7 @@ struct HeapReport {
   std::optional<int64_t> expected;
   // The growth while there were windows, if those should explain it.
   std::optional<int64_t> unexplained;
+  std::optional<int64_t> surviving;  // the growth of what has outlived a collection
   double object_scale = 1;  // for those that no collection has judged yet; 0 if none has been
 };
 

@@ -14,7 +14,7 @@ using Probes = ProcessHeap::Probes;
 
 // Times are in nanoseconds.
 constexpr double kBudget = 0.03;     // of a process's CPU time, or of its share of a core
-constexpr double kOwnBudget = 0.05;  // of a core, for planting probes in all processes
+constexpr double kOwnBudget = 0.07;  // of a core, for planting probes in all processes
 constexpr double kMostCredit = 8e6;
 constexpr double kPoll = 6e6;
 constexpr double kWindow = 8e6;
@@ -157,17 +157,20 @@ void HeapWatcher::EndWindow(int window) {
   if (window != 0) absl::SleepFor(absl::Nanoseconds(kLongestLead));
   Unplant(kOnAllocators);
   closing_.clear();
-  // A program that maps all the time would pay for that without end.
+}
+
+// A program that maps all the time would leave the windows no budget.
+void HeapWatcher::LimitMappings() {
   const Reading now = Read();
   const double elapsed = std::max(Between(first_.time, now.time), kCheckEvery);
-  if (IsPlanted(Probes::kMapping) &&
-      static_cast<double>(now.counts.maps) * kMapping > kBudget * elapsed) {
-    Unplant({Probes::kMapping});
-    for (const bz_live_block& block : kernel_.Blocks(place_)) {
-      if (block.state == BZ_BLOCK_MAPPING) kernel_.ForgetBlock(place_, block.address);
-    }
-    heap_->gaps.emplace_back("mmap (it is called too often)");
+  if (!IsPlanted(Probes::kMapping) ||
+      static_cast<double>(now.counts.maps) * kMapping < kBudget / 2 * elapsed)
+    return;
+  Unplant({Probes::kMapping});
+  for (const bz_live_block& block : kernel_.Blocks(place_)) {
+    if (block.state == BZ_BLOCK_MAPPING) kernel_.ForgetBlock(place_, block.address);
   }
+  heap_->gaps.emplace_back("mmap (it is called too often)");
 }
 
 // False once it is to stop.
@@ -176,6 +179,7 @@ bool HeapWatcher::Rest(double nanoseconds, bool watched) {
     if (stop_.Wait(absl::Nanoseconds(std::min(nanoseconds, kLongestRest)))) return false;
     nanoseconds -= kLongestRest;
     FreeChildren();
+    LimitMappings();
     if (Between(checked_.time, MonotonicNow()) >= (watched ? kCheckEvery : kCheckEvery / 4))
       Check(watched);
   } while (nanoseconds > 0 && !ended_);
@@ -294,7 +298,7 @@ HeapReport HeapWatcher::Report() const {
                        .growth = anonymous_ - first_anonymous_,
                        .anonymous = anonymous_};
   if (surviving_ && first_surviving_) {
-    report.expected = *surviving_ - *first_surviving_;
+    report.expected = report.surviving = *surviving_ - *first_surviving_;
   } else if (!heap_->gaps.empty() || (heap_->explains_growth && !windows_.empty())) {
     report.expected = report.growth;
   }

@@ -64,6 +64,7 @@ class HeapWatcher {
   void Unplant(std::initializer_list<Kind> kinds, Sites sites = Sites::kAll);
   bool IsPlanted(Kind kind) const;
   void FreeChildren();
+  void LimitMappings();
   Reading Read() const;
   double Account();
   int64_t Unexplained() const;

@@ -49,18 +49,20 @@ def programs(quick, rest):
      ("java-8-Parallel", 200), ("java-11-G1", 200), ("java-17-Serial", 200),
      ("java-25-Serial", 200), ("java-25-G1", 200)]))
 def test_a_leak_beside_thirty_times_as_much_garbage(leaker, name, pause):
-    """The program without its leak runs beside it, and is recorded at the same time."""
     seconds = 20 if name == "python" else SECONDS  # a window sees a part of one of its requests
-    leaking, sound = leaker(name, 1, pause), leaker(name, 0, pause)
-    with Recorder("-p", sound.pid, "-e", "retained") as other:
-        recorder = Recorder("-p", leaking.pid, "-e", "retained", "--group-by", "class")
-        leaked, _ = leaking.during(recorder, seconds)
+    recorders = []
+    for keep, length in (0, seconds / 4), (1, seconds):
+        program = leaker(name, keep, pause)
+        recorders.append(Recorder("-p", program.pid, "-e", "retained", "--group-by", "class"))
+        leaked, _ = program.during(recorders[-1], seconds if MATRIX else length)
+        program.process.kill()
+    other, recorder = recorders
     stacks = recorder.stacks
     print(f"{stacks.share(in_remember):.1%} of {stacks.total / leaked:.2f} of the leak; "
           f"without it, {other.stacks.total / leaked:.3f}")
     assert stacks.share(in_remember) >= 0.8 and stacks.whole() >= 0.99, stacks
     assert stacks.count(in_remember) == pytest.approx(leaked, rel=0.3), stacks
-    assert other.stacks.total < leaked / 10, other.stacks
+    assert other.stacks.total < leaked / (10 if MATRIX else 40), other.stacks
     assert re.search(r"^retained: about .* to .*This tells who leaks", stacks.log, re.M), stacks
     assert re.search(r"Function\n.*remember", stacks.log), stacks
     classes = {"python": {"Session", "str"}, "java": {"long[]"}}.get(name.split("-")[0])

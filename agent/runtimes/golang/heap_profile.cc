@@ -68,7 +68,9 @@ class GoHeap : public Heap {
     keeps_profile = true;
     if (const absl::StatusOr<GoLayout> layout = FindGoLayout(file); layout.ok())
       ReadFunctions(file, *layout);
-    if (rate_ == 0) allocations = absl::UnimplementedError("its sampling rate was not found");
+    if (rate_ == 0)
+      allocations =
+          absl::UnimplementedError("it samples no allocations, or at a rate that was not found");
   }
 
   absl::Status ReadProfile(absl::FunctionRef<void(const HeapRecord&)> visit) override {
@@ -107,6 +109,12 @@ class GoHeap : public Heap {
       if (LoadAt<uint64_t>(data, at) == kDefaultRate && candidates.size() < 256)
         candidates.push_back(start + at);
     }
+    // Go 1.17 to 1.19 set it as they start.
+    ScanWords(process_, program_.zeroed, program_.zeroed_bytes, 1,
+              [&](uint64_t address, const uint64_t* word) {
+                if (*word == kDefaultRate) candidates.push_back(address - program_.bias);
+                return candidates.size() >= 512;
+              });
     GoTable table(file, layout, kMaxTableWork);
     // The runtime's functions come nearly first, and together.
     for (uint64_t index = 0; index < layout.function_count && !table.exhausted(); ++index) {
