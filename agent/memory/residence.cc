@@ -32,9 +32,10 @@ std::optional<PageMap::Page> PageMap::At(uint64_t address) const {
 
 double PageMap::ShareResident(uint64_t start, uint64_t bytes, uint64_t most) const {
   const uint64_t looks = std::max<uint64_t>(std::min(bytes / getpagesize(), most), 1);
-  double present = 0;
+  const uint64_t step = bytes / looks;
+  int present = 0;
   for (uint64_t i = 0; i < looks; ++i)
-    present += At(start + bytes / looks * i + bytes / looks / 2).value_or(Page()).present;
+    present += At(start + step * i + step / 2).value_or(Page()).present;
   return present / static_cast<double>(looks);
 }
 

@@ -60,7 +60,7 @@ FrameId Requester(const Profile& profile, absl::Span<const FrameId> stack) {
     const std::string text = absl::AsciiStrToLower(
         absl::StrCat(profile.string(frame.name), BaseName(profile.string(frame.module))));
     constexpr absl::string_view kWords[] = {"alloc", "memalign", "mmap", "mremap", "operator new"};
-    return IsCode(frame) &&
+    return IsCode(frame) && !(frame.flags & Frame::kUnnamed) &&
            std::ranges::none_of(kWords, [&](auto word) { return absl::StrContains(text, word); });
   };
   auto found = std::find_if(stack.rbegin(), stack.rend(), is_own);

@@ -65,7 +65,8 @@ def test_a_leak_beside_thirty_times_as_much_garbage(leaker, name, pause):
     assert other.stacks.total < leaked / (10 if MATRIX else 40), other.stacks
     assert re.search(r"^retained: about .* to .*This tells who leaks", stacks.log, re.M), stacks
     assert re.search(r"Function\n.*remember", stacks.log), stacks
-    classes = {"python": {"Session", "str"}, "java": {"long[]"}}.get(name.split("-")[0])
+    classes = {"python": {"Session", "str"},
+               "java": {"long[]", "java.util.LinkedList$Node"}}.get(name.split("-")[0])
     if classes:
         assert stacks.share(lambda stack: stack[0].split("=")[-1] in classes) >= 0.8, stacks
 
