@@ -28,7 +28,7 @@ Profile MemoryGauge::Read() {
   profile.start_time = absl::GetCurrentTimeNanos();
   profile.end_time = profile.start_time + 1;
   std::map<std::string, Container> earlier = std::exchange(containers_, {});
-  for (const Candidate& found : scope_.Containers()) {
+  for (Candidate& found : scope_.Containers()) {
     const std::string& id = found.ref.container_id;
     if (id.empty()) continue;
     Container& container = containers_[id] = std::move(earlier[id]);
@@ -36,8 +36,11 @@ Profile MemoryGauge::Read() {
       container.cgroup = MemoryCgroup::Of(hierarchies_, hierarchy_, found.cgroup);
     container.use = container.cgroup.Read();
     // One that has ended may leave its cgroup and its files behind, and a sandbox is never named.
-    if (container.use && container.use->anonymous > 0 && !scope_.AwaitsNames(found.labels))
-      AddMemoryUse(*container.use, found.labels, profile.start_time, profile);
+    if (!container.use || container.use->anonymous == 0 || scope_.AwaitsNames(found.labels))
+      continue;
+    // One series across restarts, or a minute with one would add up two containers and two limits.
+    if (found.labels.contains("container")) found.labels.erase("container_id");
+    AddMemoryUse(*container.use, found.labels, profile.start_time, profile);
   }
   return profile;
 }

@@ -13,7 +13,7 @@ namespace {
 using Probes = ProcessHeap::Probes;
 
 // Times are in nanoseconds.
-constexpr double kBudget = 0.03;     // of a process's CPU time, or of its share of a core
+constexpr double kBudget = 0.025;    // of a process's CPU time, or of its share of a core
 constexpr double kOwnBudget = 0.07;  // of a core, for planting probes in all processes
 constexpr double kMostCredit = 8e6;
 constexpr double kPoll = 6e6;

@@ -343,6 +343,8 @@ def test_the_plugin_fetches_the_last_oom_kill(site, language):
     eventually(lambda: any(status["restartCount"] for status in site.cluster.get(
         "pod", name, "-n", "shop")["status"].get("containerStatuses", [])), "the restart")
     eventually(lambda: '"done"' in site.api("captures", query=f'{{pod="{name}"}}'), "the capture")
+    used = {"query": f'{{pod="{name}"}}', "event": "memory_limit"}
+    assert json.loads(site.api("labels/container_id/values", **used)) == []
     site.kubectl("delete", "pod", name, "-n", "shop")
     run = site.plugin(f"shop/{name}", "--oom", "-o", "-")
     stacks = Stacks(run.stdout, run.stderr)

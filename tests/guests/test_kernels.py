@@ -36,3 +36,9 @@ def test_a_thread_that_stays_blocked(guest):
     stacks = guest.record("-e", "off-cpu", "-d", "1s", "-p", pid)
     guest.run("kill", "-9", pid)
     assert stacks.total > 0.9e6 and stacks.having("main", "serve") == 1, stacks
+
+
+def test_resident_pages(guest):
+    stacks = guest.record("-e", "resident", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=16M",
+                          "count=2")
+    assert stacks.total == pytest.approx(16 << 20, rel=0.2), stacks

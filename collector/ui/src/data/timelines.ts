@@ -4,18 +4,6 @@ import type { Timeline } from "./api";
 /** One sample in a sliver of a step must not become a spike. */
 const LEAST_PART = 0.1;
 
-/** Agents take a snapshot of memory once a minute. */
-const LONGEST_SNAPSHOT = 61;
-
-/** A level holds until its next snapshot, if there is one soon. */
-function held(values: number[], step: number): number[] {
-  let last = -Infinity;
-  return values.map((value, i) => {
-    if (value > 0) last = i;
-    return (i - last) * step < LONGEST_SNAPSHOT ? values[last] : 0;
-  });
-}
-
 export function sumOfSeries({ from, until, step, series }: Timeline): number[] {
   const length = Math.round((until - from) / step);
   return Array.from({ length }, (_, i) => series.reduce((sum, one) => sum + one.values[i], 0));
@@ -41,8 +29,7 @@ export function stepsOf(timeline: Timeline, capture?: Range): Steps {
   const until = Math.min(timeline.until, capture?.until ?? Infinity);
   if (capture && from >= until) return stepsOf(timeline);
   const steps: Steps = { from, until, starts: [], rates: [] };
-  const sums = sumOfSeries(timeline);
-  (level ? held(sums, step) : sums).forEach((rate, i) => {
+  sumOfSeries(timeline).forEach((rate, i) => {
     const start = Math.max(timeline.from + i * step, from);
     const length = Math.min(timeline.from + (i + 1) * step, until) - start;
     if (length <= 0) return;

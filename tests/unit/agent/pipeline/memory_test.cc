@@ -38,7 +38,7 @@ class Resident : public testing::Test {
     return weights;
   }
 
-  SampleInFlight Sample(bz_about about) const {
+  SampleInFlight Sample(uint8_t about) const {
     return {.time = 1,
             .raw = {.about = about},
             .image = std::make_shared<ProcessImage>(ProcessImage{.pid = 7, .lifetime = lifetime_})};
