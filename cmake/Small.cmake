@@ -9,6 +9,7 @@ endif()
 set(BRAZIER_LEFT_OUT
   agent/daemon agent/pods agent/uplink collector profile/otlp proto
   agent/events/processor_events.cc
+  agent/runtimes/dotnet agent/runtimes/php agent/runtimes/ruby
   base/log.cc base/http/client_tls.cc base/http/multipart.cc
   base/http/server.cc base/http/server_tls.cc base/http/server_types.cc
   cli/agent.cc cli/collector.cc cli/support/html_output.cc cli/migrate.cc cli/query.cc cli/upload.cc

@@ -4,7 +4,8 @@ brazier_library(runtimes jit processes profile unwind unwind_tables)
 # there. With FULL_BPF, it has no program for the kernels that need agent/bpf/baseline.h.
 function(brazier_runtime name)
   cmake_parse_arguments(ARG "FULL_BPF" "" "ON" ${ARGN})
-  if(ARG_ON AND NOT CMAKE_SYSTEM_PROCESSOR IN_LIST ARG_ON)
+  if(ARG_ON AND NOT CMAKE_SYSTEM_PROCESSOR IN_LIST ARG_ON
+     OR agent/runtimes/${name} IN_LIST BRAZIER_LEFT_OUT)
     return()
   endif()
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
