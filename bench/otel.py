@@ -1,8 +1,12 @@
 """The agent beside the OpenTelemetry eBPF profiler, both at once on the same processes.
 
-They and the workloads run in a new PID namespace, beyond which neither samples. That profiler must
-be built with `pid_namespace_translation` on. The two and an empty program have different rates,
-which tells their timers apart in one trace. Shares of the CPU sampled are all given for 19 Hz.
+A workload is a name that bench/loads.py knows. It may be a server with its load: all that it has
+started when a minute begins is traced.
+
+The profilers and the workloads run in a new PID namespace, beyond which neither samples. That
+profiler must be built with `pid_namespace_translation` on. The two and an empty program have
+different rates, which tells their timers apart in one trace. Shares of the CPU sampled are all
+given for 19 Hz.
 """
 
 import argparse
@@ -44,6 +48,13 @@ class Minute(NamedTuple):
 
 def child_of(pid: int) -> int:
     return int(wait_for(lambda: family(pid)[1:], "a process to fork")[0].name)
+
+
+def lasting(pid: int) -> list[str]:
+    """The process and its descendants. perf gives up if one is gone, so brief ones are left out."""
+    before = family(pid)
+    time.sleep(0.2)
+    return [member.name for member in family(pid) if member in before]
 
 
 @contextmanager
@@ -90,7 +101,7 @@ def start_theirs(inside: list[str], program: str, folder: Path, stack: ExitStack
 def measure(profilers: dict[str, Profiler], pids: dict[str, int], folder: Path,
             end: float) -> dict[str, Minute]:
     with ExitStack() as stack:
-        traces = {name: stack.enter_context(handlings([str(pid)], folder / f"{name}.data"))
+        traces = {name: stack.enter_context(handlings(lasting(pid), folder / f"{name}.data"))
                   for name, pid in pids.items()}
         start, began = int(time.time()), time.monotonic()
         before = {name: cpu_seconds(each.pid) for name, each in profilers.items()}
@@ -110,14 +121,15 @@ def measure(profilers: dict[str, Profiler], pids: dict[str, int], folder: Path,
             for name in profilers}
 
 
-def report(profilers: dict[str, Profiler], minutes: dict[int, dict[str, Minute]]) -> None:
-    heading("Minute", "Profiler", "Kernel, us a sample", *WORKLOADS, "Process, us a sample",
+def report(profilers: dict[str, Profiler], workloads: list[str],
+           minutes: dict[int, dict[str, Minute]]) -> None:
+    heading("Minute", "Profiler", "Kernel, us a sample", *workloads, "Process, us a sample",
             "Of the CPU sampled", "Memory", "Whole stacks")
     for number, results in minutes.items():
         for name, (start, kernel, both, held) in results.items():
             stacks = profilers[name].collector.folded(from_=start, until=start + 60)
             whole = sum(n for stack, n in stacks.items() if not stack.startswith("[incomplete"))
-            row(number, name, f"{both[0]:.0f}", *(f"{kernel[key]:.0f}" for key in WORKLOADS),
+            row(number, name, f"{both[0]:.0f}", *(f"{kernel[key]:.0f}" for key in workloads),
                 f"{both[1]:.0f}", f"{sum(both) * RATE / 1e6:.3%}", f"{held / MEBIBYTE:.0f} MB",
                 f"{whole:,} of {stacks.total():,}")
     heading("Minute", "Brazier's CPU, against the other's", "Its memory")
@@ -127,8 +139,8 @@ def report(profilers: dict[str, Profiler], minutes: dict[int, dict[str, Minute]]
             f"{ours.memory / theirs.memory:.2f}")
 
 
-def compare(program: str, numbers: list[int], folder: Path) -> None:
-    commands = {name: command(name) for name in WORKLOADS}
+def compare(program: str, workloads: list[str], numbers: list[int], folder: Path) -> None:
+    commands = {name: command(name) for name in workloads}
     with ExitStack() as stack:
         inside = stack.enter_context(namespace())
         theirs = start_theirs(inside, program, folder, stack)
@@ -142,12 +154,14 @@ def compare(program: str, numbers: list[int], folder: Path) -> None:
             time.sleep(max(0, born + 60 * (number - 1) - time.monotonic()))
             minutes[number] = measure(profilers, pids, folder, born + 60 * number)
         time.sleep(12)  # for the last windows
-        report(profilers, minutes)
+        report(profilers, workloads, minutes)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--otel", metavar="PROGRAM", default=os.environ.get("OTEL_PROFILER"))
+    parser.add_argument("--workloads", nargs="+", metavar="NAME", default=WORKLOADS,
+                        help="they should keep every core busy")
     parser.add_argument("--minutes", nargs="+", type=int, default=[1, 2, 5],
                         help="those to measure")
     options = parser.parse_args()
@@ -155,7 +169,7 @@ def main() -> None:
         print("Left out, for want of the OpenTelemetry profiler.")
         return
     with tempfile.TemporaryDirectory() as folder:
-        compare(options.otel, sorted(options.minutes), Path(folder))
+        compare(options.otel, list(options.workloads), sorted(options.minutes), Path(folder))
 
 
 if __name__ == "__main__":
