@@ -20,6 +20,21 @@ struct NamedFrame {
   bool operator==(const NamedFrame&) const = default;
 };
 
+struct NamedFrames;
+
+// Better names that are on their way from a file, which another thread reads. The samples of that
+// process wait for them, and no others. Any thread may call it.
+class PendingNames {
+ public:
+  virtual ~PendingNames() = default;
+
+  // True within a few seconds, whatever becomes of the file.
+  virtual bool Ready() const = 0;
+
+  // The best names that there are by now, with nothing pending.
+  virtual std::shared_ptr<const NamedFrames> Finish(const NamedFrames& names) const = 0;
+};
+
 // What one frame of a walk is called: a function, then those inlined into it. Whoever names a
 // frame should keep these and hand out the same one again, since a recording copies each only once.
 struct NamedFrames {
@@ -27,6 +42,7 @@ struct NamedFrames {
   SharedText module;
   SharedText build_id;
   uint64_t address = 0;
+  std::shared_ptr<const PendingNames> pending;
 
   bool operator==(const NamedFrames&) const = default;
 
