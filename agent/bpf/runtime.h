@@ -104,10 +104,11 @@ __noinline int bz_push_piece(__u32 context, __u64 address, __u64 size) {
   return true;
 }
 
-// Sends `length` characters of `width` bytes with the frame that was last pushed.
+// Sends `length` characters of `width` bytes with the frame that was last pushed. With a width of
+// 0 they are bytes, which should be UTF-8.
 __noinline int bz_push_text(__u32 context, __u64 address, __u64 length, __u64 width, __u64 own) {
   struct bz_env* env = bz_scratch(context);
-  const __u64 size = length * width;
+  const __u64 size = width != 0 ? length * width : length;
   if (!env || env->walk.depth >= BZ_MAX_FRAMES / 2 ||
       size > BZ_HEAP_MAX_PIECES * BZ_HEAP_PIECE_BYTES)
     return false;

@@ -4,6 +4,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
@@ -69,6 +71,16 @@ class NameCache {
   explicit NameCache(size_t budget) : budget_(budget) {}
   NameCache(const NameCache&) = delete;
 
+  // The one object of a type, made from this cache: tables that outlive processes, such as those
+  // of a server whose workers come and go. Its keys must keep containers apart.
+  template <typename Tables>
+  Tables& Shared() {
+    static const char type = 0;
+    std::shared_ptr<void>& tables = shared_[&type];
+    if (tables == nullptr) tables = std::make_shared<Tables>(*this);
+    return *static_cast<Tables*>(tables.get());
+  }
+
   // Call it between samples. It costs nothing within the budget.
   void Trim();
 
@@ -79,6 +91,7 @@ class NameCache {
   const size_t budget_;
   size_t bytes_ = 0;
   absl::flat_hash_set<Part*> parts_;
+  std::map<const void*, std::shared_ptr<void>> shared_;
 };
 
 }  // namespace brazier

@@ -20,8 +20,9 @@ std::string TakeText(absl::Span<const bz_frame>& rest) {
     const uint64_t words[] = {rest.front().second, rest.front().first};
     bytes.append(reinterpret_cast<const char*>(words), BZ_HEAP_PIECE_BYTES);
   }
-  if (bytes.size() < size || (width != 1 && width != 2 && width != 4)) return {};
-  return WideToUtf8(absl::string_view(bytes).substr(0, size), width);
+  if (bytes.size() < size || (width > 2 && width != 4)) return {};
+  bytes.resize(size);
+  return width == 0 ? ValidUtf8(bytes) : WideToUtf8(bytes, width);
 }
 
 }  // namespace
