@@ -34,11 +34,12 @@ absl::Status ParsePoints(absl::string_view text, std::optional<double>& points) 
 }
 
 // "SELECTOR@FROM..UNTIL", or just the selector for the collector's default range.
-absl::StatusOr<Profile> Fetch(const std::string& side, const std::string& event,
+absl::StatusOr<Profile> Fetch(const std::string& side, const Inputs& inputs,
                               const CollectorClient& client) {
   const size_t at = side.find('@', side.rfind('}'));
   CollectorClient::Parameters parameters = {
-      {"query", side.substr(0, at)}, {"event", event}, {"format", "pprof"}};
+      {"query", side.substr(0, at)}, {"event", inputs.event}, {"format", "pprof"}};
+  parameters.merge(inputs.filters.Parameters());
   if (at != side.npos) {
     const size_t dots = side.find("..", at);
     if (dots == side.npos) return absl::InvalidArgumentError("a range is @FROM..UNTIL");
@@ -52,7 +53,7 @@ absl::StatusOr<Profile> Fetch(const std::string& side, const std::string& event,
 absl::StatusOr<Profile> ReadSide(const std::string& side, Inputs& inputs,
                                  const CollectorClient& client) {
   if (absl::StrContains(side, '{') && access(side.c_str(), F_OK) != 0) {
-    absl::StatusOr<Profile> profile = Fetch(side, inputs.event, client);
+    absl::StatusOr<Profile> profile = Fetch(side, inputs, client);
     RETURN_IF_ERROR(Annotate(profile.status(), side));
     return profile;
   }

@@ -12,6 +12,7 @@ absl::Status Dump(const CaptureFlags& wanted, bool json) {
   ASSIGN_OR_RETURN(Profile profile, capture->Finish());
   if (profile.samples.empty() && profile.drops.empty()) return NothingMatched(wanted.spec.target);
   capture->RenameFromDownloads(profile);
+  wanted.filters.Apply(profile);
   return Print(json ? DumpAsJson(profile) : DumpAsText(profile));
 }
 

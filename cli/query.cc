@@ -5,7 +5,7 @@
 #include "base/output.h"
 #include "cli/commands.h"
 #include "cli/support/collector_client.h"
-#include "cli/support/sampling_flags.h"
+#include "cli/support/filter_flags.h"
 #include "collector/query/times.h"
 #include "profile/formats/formats.h"
 
@@ -79,13 +79,9 @@ int RunQuery(const Arguments& arguments) {
       return absl::OkStatus();
     };
   };
-  flags.AddJoined("--focus", "REGEX", "|", into("focus"), "Keep the stacks that have such a frame");
-  flags.AddJoined("--ignore", "REGEX", "|", into("ignore"),
-                  "Drop the stacks that have such a frame");
-  flags.AddJoined("--hide", "REGEX", "|", into("hide"), "Remove such frames");
+  FilterFlags filters;
+  filters.Declare(flags);
   flags.AddJoined("--thread", "REGEX", "|", into("thread"), "Keep the threads of such a name");
-  bool no_idle = false;
-  AddNoIdleFlag(flags, &no_idle);
   flags.AddJoined("--group-by", "KEYS", ",", into("group_by"),
                   "Root frames: labels, thread (the default) or none");
   flags.Add("-o,--output", "FILE", &paths,
@@ -99,7 +95,7 @@ int RunQuery(const Arguments& arguments) {
     return UsageError(
         "give one selector, in quotes, such as '{pod=\"cart-0\"}'; '{}' is everything");
   }
-  if (no_idle) parameters["idle"] = "hide";
+  parameters.merge(filters.Parameters());
   if (!selectors.empty()) parameters["query"] = selectors.front();
   const absl::StatusOr<std::vector<Output>> outputs = ChooseOutputs(paths, format);
   absl::Status usage = outputs.status();

@@ -20,7 +20,6 @@
 #include "cli/support/sampling_flags.h"
 #include "profile/levels.h"
 #include "profile/views/summary.h"
-#include "profile/waits.h"
 
 namespace brazier {
 namespace {
@@ -68,22 +67,24 @@ absl::Status Gather(const RecordRequest& request, Capture& capture, StopSignal& 
   return absl::OkStatus();
 }
 
-absl::Status Deliver(Profile& profile, const std::vector<std::string>& events, bool no_idle,
-                     const Outputs& outputs) {
+absl::Status Deliver(Profile& profile, const std::vector<std::string>& events,
+                     const FilterFlags& filters, const Outputs& outputs) {
   // Readers take the event of the first sample, unless they are told otherwise.
   if (events.size() > 1) {
     std::ranges::stable_sort(profile.samples, {}, [&](const Sample& sample) {
       return std::ranges::find(events, profile.series(sample.series).event);
     });
   }
-  WriteOutput(STDERR_FILENO, FormatSummary(profile, events)).IgnoreError();
+  const bool sampled = !profile.samples.empty();
+  filters.DropStacks(profile);
+  WriteOutput(STDERR_FILENO, FormatSummary(profile, events, filters.ForReading())).IgnoreError();
   // The summary of a level says why it is empty.
-  if (profile.samples.empty() && (events.empty() || !std::ranges::all_of(events, IsLevel))) {
+  if (!sampled && (events.empty() || !std::ranges::all_of(events, IsLevel))) {
     LogInfo(
         "no samples: the target was idle or too brief, or the event did not occur. Try a longer "
         "capture, a higher rate (-F), or -e off-cpu to see where it waits");
   }
-  if (no_idle) DropIdle(profile);
+  filters.Apply(profile);
   return outputs.WriteEach(profile, events);
 }
 
@@ -92,7 +93,7 @@ absl::StatusOr<int> Record(const RecordRequest& request, const Outputs& outputs)
   if (request.last != absl::ZeroDuration()) {
     signal(SIGPIPE, SIG_IGN);
     ASSIGN_OR_RETURN(Profile profile, wanted.LookBack(request.last));
-    RETURN_IF_ERROR(Deliver(profile, {}, wanted.no_idle, outputs));
+    RETURN_IF_ERROR(Deliver(profile, {}, wanted.filters, outputs));
     return kExitDone;
   }
   StopSignal stop;
@@ -124,7 +125,7 @@ absl::StatusOr<int> Record(const RecordRequest& request, const Outputs& outputs)
   if (!state.matched && profile.samples.empty() && profile.drops.empty()) {
     return NothingMatched(wanted.spec.target);
   }
-  RETURN_IF_ERROR(Deliver(profile, state.events, wanted.no_idle, outputs));
+  RETURN_IF_ERROR(Deliver(profile, state.events, wanted.filters, outputs));
   // A command that we end ourselves has not failed.
   const bool interrupted = stop.Wait(absl::ZeroDuration());
   const int status = child && !interrupted ? child->Poll().value_or(kExitDone) : kExitDone;

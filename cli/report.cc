@@ -115,6 +115,9 @@ int RunReport(const Arguments& arguments) {
 
   inputs.options.keep_times = false;
   inputs.options.keep_addresses = false;
+  // The screen has a key for the others.
+  settings.filter = {.frames = std::exchange(inputs.filters.filter.frames, Frames::kAll),
+                     .rules = inputs.filters.filter.rules};
   absl::StatusOr<Profile> profile = inputs.Read(files);
   if (!profile.ok()) return Finish(profile.status());
   if (const absl::Status status = inputs.CheckEvent(*profile); !status.ok()) return Finish(status);
@@ -125,6 +128,7 @@ int RunReport(const Arguments& arguments) {
     screen->Interact(absl::InfiniteDuration());
     return kExitDone;
   }
+  ApplyFilter(settings.filter, *profile);
   return Finish(PrintPlainly(*profile, settings, graph, percent_limit));
 }
 

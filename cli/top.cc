@@ -18,7 +18,6 @@
 #include "profile/merge.h"
 #include "profile/views/naming_gaps.h"
 #include "profile/views/summary.h"
-#include "profile/waits.h"
 
 namespace brazier {
 namespace {
@@ -104,6 +103,7 @@ absl::StatusOr<std::vector<std::string>> Watch(const TopRequest& request, Captur
   ASSIGN_OR_RETURN(loop.state, capture.Poll());
   ReportScreen::Settings view = request.view;
   view.events = state.events;
+  view.filter = request.capture.filters.ForReading();
   if (!state.matched) LogInfo("nothing matches the target yet; waiting");
   // A command has the terminal too, and would write over a full screen.
   const std::unique_ptr<ReportScreen> screen =
@@ -120,10 +120,10 @@ absl::StatusOr<std::vector<std::string>> Watch(const TopRequest& request, Captur
     return !stop.Wait(wait) && !(child && child->Poll());
   };
   const auto show = [&](Profile part) -> absl::Status {
-    if (request.capture.no_idle) DropIdle(part);
     if (screen == nullptr && state.matched) {
+      const Profile shown = Filtered(view.filter, part);
       for (const std::string& event : state.events) {
-        RETURN_IF_ERROR(Print(PlainText(part, event, request, title)));
+        RETURN_IF_ERROR(Print(PlainText(shown, event, request, title)));
       }
     }
     window.Add(std::move(part));

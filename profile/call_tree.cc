@@ -150,10 +150,13 @@ CallTree CallTreeBuilder::Build(size_t max_nodes, absl::Span<const uint32_t> pat
 }
 
 std::string KeepUnder(Profile& profile, const std::vector<std::string>& group_by, bool invert,
-                      absl::Span<const uint32_t> path) {
+                      absl::Span<const uint32_t> path, const Filter& view) {
   std::string name;
+  FunctionTable functions(view.paths);
+  const std::vector<uint32_t> function_of = functions.AddFrames(profile);
+  ShownFrames shown(profile, view);
   std::erase_if(profile.samples, [&](const Sample& sample) {
-    const absl::Span<const FrameId> stack = profile.stack(sample.stack);
+    const absl::Span<const FrameId> stack = shown.Of(sample.stack);
     if (path.size() > group_by.size() + stack.size()) return true;
     Function step;
     for (size_t depth = 0; depth < path.size(); ++depth) {
@@ -161,8 +164,7 @@ std::string KeepUnder(Profile& profile, const std::vector<std::string>& group_by
         step = {.name = HeadingOf(profile, sample, group_by[depth]), .label = group_by[depth]};
       } else {
         const size_t at = depth - group_by.size();
-        const Frame& frame = profile.frame(stack[invert ? stack.size() - 1 - at : at]);
-        step = {.name = profile.string(frame.name), .kind = frame.kind};
+        step = functions[function_of[Index(stack[invert ? stack.size() - 1 - at : at])]];
       }
       if (step.Fingerprint() != path[depth]) return true;
     }

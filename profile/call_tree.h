@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "profile/filter.h"
 #include "profile/functions.h"
 
 namespace brazier {
@@ -61,8 +62,9 @@ class CallTreeBuilder {
   std::vector<Path> paths_;
 };
 
-// Drops the samples that AddStacks would not put under the node at `path`, and gives its name.
+// Drops the samples that AddStacks would not put under the node at `path`, and gives its name. The
+// path is through the frames that `view` shows.
 std::string KeepUnder(Profile& profile, const std::vector<std::string>& group_by, bool invert,
-                      absl::Span<const uint32_t> path);
+                      absl::Span<const uint32_t> path, const Filter& view = {});
 
 }  // namespace brazier

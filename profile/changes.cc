@@ -125,4 +125,35 @@ RankedChanges Comparison::Rank() const {
   return ranked;
 }
 
+void Comparison::PutCauseFirst(std::vector<FunctionChange>& changes, const FunctionTable& functions,
+                               const std::function<bool(const Function&)>& is_own) const {
+  const auto growth = [&](const FunctionChange& change, Estimate Cost::* part = &Cost::total) {
+    return Difference((change.before.*part).weight, (change.after.*part).weight);
+  };
+  std::vector<FunctionChange*> grown;
+  double most = 0, most_in_self = 0;
+  for (FunctionChange& change : changes) {
+    if (change.in_self) most_in_self = std::max(most_in_self, growth(change, &Cost::self));
+    if (growth(change) <= 0 || !is_own(functions[change.function]) ||
+        !StandsOut(change.function, change.before.total.weight, change.after.total.weight))
+      continue;
+    grown.push_back(&change);
+    most = std::max(most, growth(change));
+  }
+  if (grown.empty() || most < most_in_self / 2) return;
+  // Its callers grew as much, but from more. A closure's name is longer than its function's.
+  std::erase_if(grown,
+                [&](const FunctionChange* change) { return growth(*change) < most * 2 / 3; });
+  FunctionChange* cause = std::ranges::min(grown, {}, [&](const FunctionChange* change) {
+    const absl::string_view name = functions[change->function].name;
+    return std::tuple(static_cast<double>(change->before.total.weight) /
+                          static_cast<double>(change->after.total.weight),
+                      -change->after.total.weight, name.size(), name);
+  });
+  cause->cause = true;
+  cause->in_self = false;
+  cause->z = Score(cause->function, cause->before.total.weight, cause->after.total.weight);
+  std::rotate(changes.data(), cause, cause + 1);
+}
+
 }  // namespace brazier

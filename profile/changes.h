@@ -1,6 +1,7 @@
 // Which differences between two profiles are more than sampling explains.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "profile/functions.h"
@@ -24,6 +25,7 @@ struct FunctionChange {
   Cost before, after;
   bool in_self = false;  // else only its total stands out
   double z = 0;          // that change, in standard errors; 0 in a tally
+  bool cause = false;    // see Comparison::PutCauseFirst
 };
 
 struct RankedChanges {
@@ -41,6 +43,11 @@ class Comparison {
              FunctionTable& functions);
 
   RankedChanges Rank() const;
+
+  // A new call's time shows in the libraries under it. So if the program's own functions account
+  // for much of the change, this marks the one that is most likely its cause, and moves it first.
+  void PutCauseFirst(std::vector<FunctionChange>& changes, const FunctionTable& functions,
+                     const std::function<bool(const Function&)>& is_own) const;
 
   // For any part of a function's weight, such as a node of a tree. A function that the profiles do
   // not have, such as a heading, is taken to be sampled like the whole.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -28,6 +29,13 @@ struct Function {
 // Numbers the functions of one or more profiles, which must outlive it.
 class FunctionTable {
  public:
+  // With `paths`, scripts' functions are named and told apart by NameWithPath.
+  explicit FunctionTable(bool paths = false) : paths_(paths) {}
+
+  // For two profiles that are to be compared, before their frames are added. If the program's own
+  // files have all moved, as between two checkouts, its functions take their names in `after`.
+  void FollowMove(const Profile& before, const Profile& after);
+
   uint32_t Add(const Function& function);
 
   // The function of each frame, by FrameId.
@@ -37,6 +45,9 @@ class FunctionTable {
   size_t size() const { return functions_.size(); }
 
  private:
+  const bool paths_;
+  std::deque<std::string> long_names_;
+  absl::flat_hash_map<std::pair<absl::string_view, absl::string_view>, std::string> moved_;
   std::vector<Function> functions_;
   absl::flat_hash_map<std::tuple<absl::string_view, absl::string_view, bool>, uint32_t> numbers_;
 };

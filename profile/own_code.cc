@@ -1,9 +1,15 @@
 #include "profile/own_code.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
+#include <deque>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "base/file.h"
+#include "profile/ecosystems.h"
 
 namespace brazier {
 namespace {
@@ -16,11 +22,117 @@ constexpr absl::string_view kModuleStarts[] = {
     "libc.so",  "libc-",   "libpthread", "ld-",     "libstdc++", "libgcc_s", "libc++", "libjvm.",
     "libjava.", "libnio.", "libnet.",    "libjli.", "libpython", "python",   "libuv.", "libnode."};
 
-constexpr absl::string_view kFileParts[] = {"/lib/python", "/site-packages/", "<frozen ",
-                                            "/node_modules/", "node:"};
-
 bool StartsWithAny(absl::string_view text, absl::Span<const absl::string_view> starts) {
   return std::ranges::any_of(starts, [&](auto start) { return absl::StartsWith(text, start); });
+}
+
+// Compiled on first use, since an agent needs few of them.
+class Expression {
+ public:
+  Expression(const char* text) : lazy_{text} {}  // NOLINT(google-explicit-constructor)
+
+  bool In(absl::string_view text) const {
+    return *lazy_.pattern_ != '\0' && RE2::PartialMatch({text.data(), text.size()}, *lazy_);
+  }
+
+  // What follows its last match, if it has one.
+  std::optional<absl::string_view> After(absl::string_view text) const {
+    re2::StringPiece rest(text.data(), text.size());
+    while (*lazy_.pattern_ != '\0' && RE2::FindAndConsume(&rest, *lazy_)) continue;
+    return rest.size() < text.size() ? std::optional(text.substr(text.size() - rest.size()))
+                                     : std::nullopt;
+  }
+
+ private:
+  LazyRE2 lazy_;
+};
+
+struct Conventions {
+  explicit Conventions(const Ecosystem& of) : text(of) {}
+
+  const Ecosystem& text;
+  Expression known_by = text.known_by, engines = text.engines, hosts = text.hosts;
+  Expression plumbing = text.plumbing, builtins = text.builtins, collector = text.collector;
+  Expression start_up = text.start_up, library_names = text.library_names;
+  Expression library_files = text.library_files, library_roots = text.library_roots;
+};
+
+const std::deque<Conventions>& AllConventions() {
+  static const auto* all = new std::deque<Conventions>(kEcosystems, std::end(kEcosystems));
+  return *all;
+}
+
+// Imported frames have no kinds, and Go's have none of their own.
+const Conventions& ConventionsOf(const CodeName& code) {
+  for (const Conventions& each : AllConventions()) {
+    if (IsLanguage(code.kind) ? each.text.kind == code.kind
+                              : each.known_by.In(code.file.empty() ? code.name : code.file))
+      return each;
+  }
+  return AllConventions().front();
+}
+
+// Folded text has a module only in the name of a frame without a symbol: "[node+0x1a2b0]".
+absl::string_view ModuleName(const CodeName& code) {
+  absl::string_view name = code.name;
+  if (!code.module.empty() || !absl::ConsumePrefix(&name, "[")) return BaseName(code.module);
+  return name.substr(0, std::min(name.rfind("+0x"), name.find(']')));
+}
+
+bool IsSystemCode(const CodeName& code) {
+  return StartsWithAny(code.name, kNameStarts) ||
+         StartsWithAny(BaseName(code.module), kModuleStarts);
+}
+
+// Where an imported script's frame has no file, its name has all that is known of that.
+bool IsInLibrary(const Conventions& conventions, const CodeName& code) {
+  const size_t place = code.name.rfind(" (");
+  const absl::string_view file = code.file.empty() && place != code.name.npos
+                                     ? absl::StripSuffix(code.name.substr(place + 2), ")")
+                                     : code.file;
+  return conventions.library_names.In(code.name) || conventions.library_files.In(file);
+}
+
+CodeRole::Part PartOfMachineCode(const Conventions& own, const CodeName& code) {
+  const absl::string_view module = ModuleName(code);
+  const bool shared = absl::EndsWith(module, ".so") || absl::StrContains(module, ".so.") ||
+                      absl::EndsWith(module, ".node") || absl::StrContains(module, "vdso");
+  const auto& all = AllConventions();
+  const auto runtime = std::ranges::find_if(all, [&](const Conventions& each) {
+    return each.engines.In(module) || each.hosts.In(module);
+  });
+  for (const Conventions& each : all) {
+    if (runtime != all.end() ? &each != &*runtime : shared) continue;
+    if (each.collector.In(code.name)) return CodeRole::kCollector;
+    if (each.builtins.In(code.name)) return CodeRole::kLibrary;
+    if (each.plumbing.In(code.name)) return CodeRole::kPlumbing;
+  }
+  if (runtime != all.end()) {
+    const bool unnamed = absl::StartsWith(code.name, "[");
+    return unnamed || runtime->engines.In(module) ? CodeRole::kPlumbing : CodeRole::kHost;
+  }
+  const auto has_name = [&](const Conventions& each) { return each.library_names.In(code.name); };
+  // Go names a program's first package "main", wherever its files are.
+  if (absl::StartsWith(code.name, "main.")) return CodeRole::kOwn;
+  const bool library = shared || IsSystemCode(code) || IsInLibrary(own, code) ||
+                       (code.file.empty() && std::ranges::any_of(all, has_name));
+  return library ? CodeRole::kLibrary : CodeRole::kOwn;
+}
+
+// The folders of a program's own file that seem to be packages, as opposed to where it is deployed.
+absl::string_view OwnModulePath(absl::string_view file) {
+  static const Expression root =
+      R"(^(app|src|srv|usr|opt|tmp|var|www|html|code|current|workspace|dist|build|lib)$|\d{3}|\.)";
+  constexpr int kMostFolders = 2;
+  absl::string_view above = absl::StripSuffix(file, BaseName(file));
+  for (int folders = 0; folders < kMostFolders && !above.empty(); ++folders) {
+    const absl::string_view folder = BaseName(above.substr(0, above.size() - 1));
+    const bool is_top = above.size() == folder.size() + 2 && above[0] == '/';
+    const bool names_it = folders == 0 && absl::EndsWith(file, "/__init__.py");
+    if (folder.empty() || (!names_it && (is_top || root.In(folder)))) break;
+    above.remove_suffix(folder.size() + 1);
+  }
+  return file.substr(above.size());
 }
 
 }  // namespace
@@ -37,19 +149,41 @@ bool IsLanguage(FrameKind kind) {
          kind != kState;
 }
 
-bool IsLibraryCode(const CodeName& code) {
-  if (code.kind != FrameKind::kNative && !IsLanguage(code.kind)) return true;
-  // Underscores are reserved only in C, and these names mean nothing in a script.
-  const bool script = IsLanguage(code.kind) && absl::EndsWith(code.name, ")");
-  if (script) {
-    // An installed program's launcher, such as bin/celery.
-    if (absl::StartsWith(code.name, "<module> (") && absl::StrContains(code.file, "/bin/"))
-      return true;
-    return std::ranges::any_of(kFileParts,
-                               [&](auto part) { return absl::StrContains(code.file, part); });
+CodeRole RoleOf(const CodeName& code) {
+  if (code.kind == FrameKind::kKernel) return {CodeRole::kKernel};
+  // Folded text has no kinds for marks.
+  static const Expression mark =
+      R"(^\[(incomplete: |on |in |released by |for work|sleeping|running|disk|run queue|)"
+      R"(throttled|stopped))";
+  if (code.kind == FrameKind::kIncomplete || code.kind == FrameKind::kState || mark.In(code.name))
+    return {CodeRole::kMark};
+  const Conventions& own = ConventionsOf(code);
+  if (IsLanguage(code.kind) || IsLanguage(own.text.kind)) {
+    return {IsInLibrary(own, code) ? CodeRole::kLibrary : CodeRole::kOwn, true,
+            own.start_up.In(code.name)};
   }
-  return StartsWithAny(code.name, kNameStarts) ||
-         StartsWithAny(BaseName(code.module), kModuleStarts);
+  return {PartOfMachineCode(own, code), false,
+          std::ranges::any_of(AllConventions(), [&](const Conventions& each) {
+            return each.start_up.In(code.name);
+          })};
+}
+
+std::string NameWithPath(const CodeName& code) {
+  const size_t place = code.name.rfind(" (");
+  const absl::string_view base = BaseName(code.file);
+  if (place == code.name.npos || base.size() == code.file.size() ||
+      !absl::StartsWith(code.name.substr(place + 2), base))
+    return "";
+  const absl::string_view path =
+      ConventionsOf(code).library_roots.After(code.file).value_or(OwnModulePath(code.file));
+  if (path.size() <= base.size()) return "";
+  return absl::StrCat(code.name.substr(0, place + 2), path,
+                      code.name.substr(place + 2 + base.size()));
+}
+
+bool IsLibraryCode(const CodeName& code) {
+  if (IsLanguage(code.kind)) return IsInLibrary(ConventionsOf(code), code);
+  return code.kind != FrameKind::kNative || IsSystemCode(code);
 }
 
 std::vector<size_t> TellingFrames(absl::Span<const CodeName> stack) {

@@ -1,6 +1,8 @@
-// Tells a program's own functions from those of the kernel, its runtime and the standard libraries.
+// Tells a program's own functions from those of the kernel, its runtime and its libraries, by the
+// conventions in ecosystems.h.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "profile/profile.h"
@@ -14,6 +16,31 @@ struct CodeName {
 
 CodeName CodeNameOf(const Profile& profile, FrameId frame);
 
+// What a frame is by itself. frame_choice.h goes by its place in a stack too.
+struct CodeRole {
+  enum Part : uint8_t {
+    kMark,  // is not code
+    kKernel,
+    kPlumbing,   // a runtime's machine code
+    kHost,       // that which shares a file with a runtime, such as Node's zlib
+    kCollector,  // of garbage
+    kLibrary,
+    kOwn,
+  };
+
+  Part part = kOwn;
+  bool language = false;  // as opposed to machine code
+  bool start_up = false;
+  bool named_own = false;  // by the user
+};
+
+CodeRole RoleOf(const CodeName& code);
+
+// For a script's function, its name with its module's path in place of its file's name:
+// "View.dispatch (django/views/generic/base.py)". Empty if that adds nothing.
+std::string NameWithPath(const CodeName& code);
+
+// As a role other than kOwn, but a shared library that is not the system's is not counted.
 bool IsLibraryCode(const CodeName& code);
 
 // Whether it is a language's, as opposed to machine code or a mark.

@@ -25,13 +25,14 @@ CaptureFlags::CaptureFlags(Flags& flags) : flags_(flags) {
                     "'brazier list'");
   AddRecordingFlags(flags, &spec.recording);
   AddDurationFlag(flags, &spec.duration);
-  AddNoIdleFlag(flags, &no_idle);
+  filters.Declare(flags);
   AddSamplerFlags(flags);
 }
 
 CaptureFlags::CaptureFlags(Flags& flags, const char* event)
     : spec{.events = {event}}, flags_(flags) {
   AddTargetFlags(flags, &spec.target);
+  filters.Declare(flags);
   AddSamplerFlags(flags);
 }
 

@@ -6,6 +6,7 @@
 
 #include "agent/capture/capture.h"
 #include "agent/control/channel.h"
+#include "cli/support/filter_flags.h"
 #include "cli/support/flags.h"
 
 namespace brazier {
@@ -28,7 +29,7 @@ class CaptureFlags {
 
   CaptureSpec spec;
   PipelineOptions pipeline;
-  bool no_idle = false;  // for the caller to apply
+  FilterFlags filters;  // for the caller to apply
 
  private:
   void AddSamplerFlags(Flags& flags);

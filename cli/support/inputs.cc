@@ -12,10 +12,8 @@
 #include "absl/strings/strip.h"
 #include "agent/replay/file_replayer.h"
 #include "base/log.h"
-#include "cli/support/sampling_flags.h"
 #include "profile/formats/perf/perf_names.h"
 #include "profile/merge.h"
-#include "profile/waits.h"
 
 namespace brazier {
 
@@ -29,7 +27,7 @@ Inputs::Inputs(Flags& flags) {
   flags.AddParsed("-e,--event,--event-filter", "EVENT", set_event,
                   "The event or pprof sample type to take (default: the first)");
   flags.Add("--symfs", "DIR", &symfs_, "Look for a perf.data's programs and libraries under DIR");
-  AddNoIdleFlag(flags, &no_idle_);
+  filters.Declare(flags);
 }
 
 absl::StatusOr<Profile> Inputs::Read(const std::vector<std::string>& paths) {
@@ -50,7 +48,7 @@ absl::StatusOr<Profile> Inputs::Read(const std::vector<std::string>& paths) {
     ASSIGN_OR_RETURN(const Profile next, read(paths[i]));
     Merge(next, profile);
   }
-  if (no_idle_) DropIdle(profile);
+  filters.Apply(profile);
   // Our own files keep cycles:u apart from cycles:k, while perf's are read without modifiers.
   const bool as_given = std::ranges::count(Events(profile), given_event_) > 0;
   event = as_given ? given_event_ : PerfEventName(given_event_);

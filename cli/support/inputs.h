@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/support/filter_flags.h"
 #include "cli/support/flags.h"
 #include "profile/formats/formats.h"
 
@@ -11,7 +12,7 @@ namespace brazier {
 
 class Inputs {
  public:
-  // Declares -e, --symfs and --no-idle.
+  // Declares -e, --symfs and the filters.
   explicit Inputs(Flags& flags);
   Inputs(const Inputs&) = delete;
   Inputs& operator=(const Inputs&) = delete;
@@ -24,12 +25,12 @@ class Inputs {
   absl::Status CheckEvent(const Profile& profile) const;
 
   ReadOptions options;
-  std::string event;  // empty for the first; Read settles its spelling
+  FilterFlags filters;  // which Read applies
+  std::string event;    // empty for the first; Read settles its spelling
 
  private:
   std::string given_event_;
   std::string symfs_;
-  bool no_idle_ = false;
 };
 
 // Perl takes any unique start of a long flag, after one dash or two. This spells such flags out.

@@ -60,10 +60,6 @@ void AddDurationFlag(Flags& flags, absl::Duration* duration) {
   flags.AddParsed("-d,--duration", "TIME", parse, "Stop after this long, such as 30s");
 }
 
-void AddNoIdleFlag(Flags& flags, bool* no_idle) {
-  flags.Add("--no-idle", no_idle, "Of off-cpu and wall, leave out the waits for work");
-}
-
 void TakeSleepAsDuration(std::vector<std::string>& command, absl::Duration& duration) {
   if (command.size() != 2 || BaseName(command[0]) != "sleep") return;
   absl::StatusOr<absl::Duration> length = ParseDuration(command[1]);

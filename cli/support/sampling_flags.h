@@ -18,6 +18,4 @@ void AddDurationFlag(Flags& flags, absl::Duration* duration);
 // Beside a target, `sleep N` only sets the duration, and so works where there is no such program.
 void TakeSleepAsDuration(std::vector<std::string>& command, absl::Duration& duration);
 
-void AddNoIdleFlag(Flags& flags, bool* no_idle);
-
 }  // namespace brazier

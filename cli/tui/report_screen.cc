@@ -65,6 +65,7 @@ class CursesScreen final : public ReportScreen {
     if (paused_) return;
     profile_ = std::move(profile);
     describe_ = std::move(status);
+    Refilter();
     Rebuild();
   }
 
@@ -108,12 +109,20 @@ class CursesScreen final : public ReportScreen {
     return lines_.empty() ? nullptr : &report_->rows()[lines_[cursor_].row];
   }
 
+  void Refilter() {
+    filtered_.reset();
+    if (settings_.filter.drops_stacks() || settings_.filter.drops_frames())
+      filtered_ = Filtered(settings_.filter, profile_);
+  }
+
+  const Profile& shown() const { return filtered_ ? *filtered_ : profile_; }
+
   void Rebuild() {
     // At the top the cursor stays there; elsewhere it follows its row.
     const std::vector<std::string> selected =
         cursor_ > 0 ? Current()->cells : std::vector<std::string>{};
-    report_.emplace(profile_, settings_.report);
-    if (describe_) status_ = describe_(profile_, settings_.report.event);
+    report_.emplace(shown(), settings_.report);
+    if (describe_) status_ = describe_(shown(), settings_.report.event);
     List(selected);
   }
 
@@ -200,6 +209,11 @@ class CursesScreen final : public ReportScreen {
       case 's':
         options.keys = NextKeys();
         break;
+      case 'f':
+        settings_.filter.frames =
+            After({Frames::kAll, Frames::kLanguage, Frames::kOwn}, settings_.filter.frames);
+        Refilter();
+        break;
       case 'e':
         if (settings_.events.size() < 2) return;
         options.event = After(settings_.events, options.event);
@@ -231,7 +245,7 @@ class CursesScreen final : public ReportScreen {
     const std::string path =
         absl::FormatTime("brazier-%Y%m%d-%H%M%S.svg", absl::Now(), absl::LocalTimeZone());
     const absl::StatusOr<std::string> svg =
-        WriteProfile(profile_, "svg", {.event = settings_.report.event});
+        WriteProfile(shown(), "svg", {.event = settings_.report.event});
     const absl::Status status = svg.ok() ? WriteFile(path, *svg) : svg.status();
     message_ = status.ok() ? "Wrote " + path : std::string(status.message());
   }
@@ -252,6 +266,7 @@ class CursesScreen final : public ReportScreen {
     if (!message_.empty()) return message_;
     return absl::StrCat("q quit  Enter ", callees_ ? "callees" : "callers",
                         settings_.events.size() > 1 ? "  e event" : "",
+                        "  f frames: ", kFramesNames[static_cast<size_t>(settings_.filter.frames)],
                         "  v flip  c total  s sort  / filter", settings_.live ? "  p pause" : "",
                         "  t thread  o container  w save");
   }
@@ -284,6 +299,7 @@ class CursesScreen final : public ReportScreen {
   SCREEN* screen_;
   Settings settings_;
   Profile profile_;
+  std::optional<Profile> filtered_;
   Status describe_;
   std::string status_;
   std::optional<Report> report_;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "profile/filter.h"
 #include "profile/views/report.h"
 
 namespace brazier {
@@ -16,6 +17,7 @@ class ReportScreen {
  public:
   struct Settings {
     ReportOptions report;
+    Filter filter;  // a key goes through its choices of frames
     bool show_samples = false;
     bool show_calls = false;          // rows start expanded
     bool live = false;                // offers a key to pause

@@ -139,10 +139,11 @@ absl::StatusOr<Query> Call::SampleQuery(const Query* after) {
     return BadParameter(prefix + "from", "it must be before " + prefix + "until");
 
   ASSIGN_OR_RETURN(query.subsecond, Subsecond(request.parameter("subsecond")));
-  ASSIGN_OR_RETURN(query.filter.thread, Expression("thread"));
-  ASSIGN_OR_RETURN(query.filter.focus, Expression("focus"));
-  ASSIGN_OR_RETURN(query.filter.ignore, Expression("ignore"));
-  ASSIGN_OR_RETURN(query.filter.hide, Expression("hide"));
+  for (const char* name : kFilterNames) {
+    const absl::Status status = query.filter.Set(name, request.parameter(name));
+    if (!status.ok()) return BadParameter(name, status.message());
+  }
+  ASSIGN_OR_RETURN(query.filter.paths, Flag("paths"));
   ASSIGN_OR_RETURN(const std::string idle, Choice("idle", {"show", "hide"}));
   query.filter.no_idle = idle == "hide";
   ASSIGN_OR_RETURN(query.tids, ThreadIds(request.parameter("tids")));
@@ -227,9 +228,9 @@ absl::StatusOr<std::vector<uint32_t>> Call::Path() const {
   return path;
 }
 
-absl::StatusOr<bool> Call::Inverted() const {
-  ASSIGN_OR_RETURN(const std::string invert, Choice("invert", {"false", "true", "0", "1"}));
-  return invert == "true" || invert == "1";
+absl::StatusOr<bool> Call::Flag(const std::string& name) const {
+  ASSIGN_OR_RETURN(const std::string text, Choice(name, {"false", "true", "0", "1"}));
+  return text == "true" || text == "1";
 }
 
 absl::StatusOr<std::string> Call::Choice(const std::string& name,

@@ -54,7 +54,7 @@ struct Call {
   absl::StatusOr<std::optional<Pattern>> Expression(const std::string& name) const;
   absl::StatusOr<std::vector<std::string>> GroupLabels() const;
   absl::StatusOr<std::vector<uint32_t>> Path() const;
-  absl::StatusOr<bool> Inverted() const;
+  absl::StatusOr<bool> Flag(const std::string& name) const;
 
   // One of `choices`, of which the first is the default.
   absl::StatusOr<std::string> Choice(const std::string& name,

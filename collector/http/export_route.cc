@@ -25,21 +25,6 @@ namespace {
 
 constexpr int64_t kMaxPageSamples = 1'000'000;
 
-// So that whoever gets the file knows that it is not the whole profile.
-std::string DescribeFilters(const ServerRequest& request) {
-  std::string text;
-  for (const auto& [name, words] : {std::pair("thread", "only threads named "),
-                                    {"tids", "only the threads "},
-                                    {"focus", "only stacks through "},
-                                    {"ignore", "no stacks through "},
-                                    {"hide", "without the frames "},
-                                    {"subsecond", "of each second, only the milliseconds "}}) {
-    if (!request.parameter(name).empty()) AddClause(text, words + request.parameter(name));
-  }
-  if (request.parameter("idle") == "hide") AddClause(text, kNoIdleClause);
-  return text;
-}
-
 // Takes back the times that a file was given in order to be stored.
 void ForgetGivenTimes(const CapturePart& file, Profile& profile) {
   // 0 is no time, so times that are no dates start in the second second.
@@ -119,8 +104,15 @@ Answer GetProfile(Call& call) {
   const absl::StatusOr<const Format*> format = FormatNamed(asked.empty() ? "pprof" : asked);
   if (!format.ok()) return BadParameter("format", format.status().message());
   const absl::string_view name = (*format)->name;
-  ASSIGN_OR_RETURN(const Query query, call.SampleQuery());
-  ASSIGN_OR_RETURN(const bool invert, call.Inverted());
+  ASSIGN_OR_RETURN(Query query, call.SampleQuery());
+  // A zoom may be of a graph that shows other frames than the file is to have.
+  const Filter written = query.filter;
+  Filter zoomed = written;
+  if (const absl::Status status = zoomed.Set("frames", call.request.parameter("path_frames"));
+      !status.ok())
+    return BadParameter("path_frames", status.message());
+  query.filter.KeepFrames();
+  ASSIGN_OR_RETURN(const bool invert, call.Flag("invert"));
   ASSIGN_OR_RETURN(const std::vector<uint32_t> path, call.Path());
   ASSIGN_OR_RETURN(const std::vector<std::string> headings, call.GroupLabels());
   const std::vector<std::string> group_by =
@@ -149,8 +141,14 @@ Answer GetProfile(Call& call) {
   if (scale != 1)
     EditSeries(profile, [&](Series& series) { series.unit = ScaledUnit(series.unit, scale); });
 
-  std::string filters = DescribeFilters(call.request);
-  if (!path.empty()) AddClause(filters, "zoomed to " + KeepUnder(profile, headings, invert, path));
+  // So that whoever gets the file knows that it is not the whole profile.
+  std::string filters = DescribeFilter(call.request.parameters);
+  if (!path.empty())
+    AddClause(filters, "zoomed to " + KeepUnder(profile, headings, invert, path, zoomed));
+  if (written.drops_frames()) {
+    RETURN_IF_ERROR(ReserveMemory(profile.bytes()));
+    DropFrames(written, profile);
+  }
   if (!filters.empty()) profile.notes[kFiltersNote] = filters;
   if (!call.damaged.empty()) profile.notes[kDamageNote] = call.DescribeDamage();
 

@@ -74,6 +74,10 @@ paths:
       - $ref: "#/components/parameters/focus"
       - $ref: "#/components/parameters/ignore"
       - $ref: "#/components/parameters/hide"
+      - $ref: "#/components/parameters/frames"
+      - $ref: "#/components/parameters/own"
+      - $ref: "#/components/parameters/library"
+      - $ref: "#/components/parameters/paths"
       - $ref: "#/components/parameters/idle"
       - $ref: "#/components/parameters/tids"
     get:
@@ -91,6 +95,7 @@ paths:
           in: query
           description: Keeps the samples under this node of the tree for `group_by` and `invert`
           schema: {type: string}
+        - {name: path_frames, in: query, description: "The `frames` of that tree, if they differ from the file's", schema: {type: string}}
         - {name: invert, in: query, description: "For `path`, and turns `svg` over", schema: {type: boolean}}
         - {name: search, in: query, description: What `svg` opens with, schema: {type: string}}
         - {name: view, in: query, description: "What `html` opens with, as a URL's fragment", schema: {type: string}}
@@ -121,6 +126,7 @@ paths:
         - $ref: "#/components/parameters/invert"
         - $ref: "#/components/parameters/max_nodes"
         - $ref: "#/components/parameters/path"
+        - {name: match, in: query, description: A regular expression for `matched_total`, schema: {type: string}}
       responses:
         "200":
           description: The tree
@@ -132,6 +138,7 @@ paths:
                 properties:
                   summary: {$ref: "#/components/schemas/Summary"}
                   tree: {$ref: "#/components/schemas/Tree"}
+                  matched_total: {type: number, description: "The weight of the stacks that show a function that `match` finds, pruned or not"}
   /api/v1/timeline:
     parameters: *samples
     get:
@@ -453,6 +460,20 @@ components:
     focus: {name: focus, in: query, description: Keeps stacks with a frame whose name holds this regular expression, schema: {type: string}}
     ignore: {name: ignore, in: query, description: Drops stacks with such a frame, schema: {type: string}}
     hide: {name: hide, in: query, description: Removes such frames and keeps their weight, schema: {type: string}}
+    frames:
+      name: frames
+      in: query
+      description: "`language` leaves out runtimes' plumbing, and `own` libraries too. Their weight goes to their callers."
+      schema: {type: string, enum: [all, language, own], default: all}
+    own: {name: own, in: query, description: "Frames whose name, file or module holds this regular expression are the program's own", schema: {type: string}}
+    library: {name: library, in: query, description: "Such frames are a library's", schema: {type: string}}
+    paths:
+      name: paths
+      in: query
+      description: |
+        A script's function is named with its module's path, as `get (shop/views.py)`, and so is apart
+        from its namesakes. Filters match either name, and files keep the short one.
+      schema: {type: boolean}
     group_by:
       name: group_by
       in: query
@@ -685,6 +706,7 @@ components:
               after: {$ref: "#/components/schemas/Cost"}
               part: {type: string, enum: [self, total], description: "`total` if only that stands out"}
               z: {type: number, description: "The change in standard errors; positive is growth, and 0 in a tally"}
+              cause: {type: boolean, description: "Unless `frames` is `all`, the program's own function that most likely explains the rest. It comes first."}
         within_noise: {type: integer, description: Functions left out}
         resolution: {type: number, description: "About the largest change that can go unseen, in the unit of `sort`"}
     Capture:

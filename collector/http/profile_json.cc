@@ -116,12 +116,12 @@ absl::StatusOr<std::vector<Json>> GroupsJson(Profile& profile,
   return rows;
 }
 
-Json LinesJson(const Profile& profile, absl::string_view function) {
+Json LinesJson(const Profile& profile, const std::vector<uint32_t>& is_other) {
   std::map<std::pair<absl::string_view, uint32_t>, uint32_t> numbers;
   std::vector<uint32_t> line_of_frame(profile.frame_count(), UINT32_MAX);
   for (uint32_t id = 0; id < profile.frame_count(); ++id) {
     const Frame& frame = profile.frame(FrameId{id});
-    if (frame.line == 0 || profile.string(frame.name) != function) continue;
+    if (frame.line == 0 || is_other[id] != 0) continue;
     line_of_frame[id] =
         numbers.try_emplace({profile.string(frame.file), frame.line}, numbers.size()).first->second;
   }

@@ -23,8 +23,8 @@ absl::StatusOr<std::vector<Json>> GroupsJson(Profile& profile,
                                              size_t function_count,
                                              const std::vector<uint32_t>& shown);
 
-// The function's heaviest lines.
-Json LinesJson(const Profile& profile, absl::string_view function);
+// The heaviest lines of a function, whose frames are 0 in `is_other`.
+Json LinesJson(const Profile& profile, const std::vector<uint32_t>& is_other);
 
 Json CostJson(const Cost& cost, const Json& summary);
 

@@ -25,7 +25,7 @@ absl::StatusOr<CallTree> BuildTree(const Call& call, const std::vector<std::stri
                                    const Profile& profile, const Profile* baseline,
                                    FunctionTable& functions) {
   ASSIGN_OR_RETURN(const int64_t max_nodes, MaxNodes(call));
-  ASSIGN_OR_RETURN(const bool invert, call.Inverted());
+  ASSIGN_OR_RETURN(const bool invert, call.Flag("invert"));
   ASSIGN_OR_RETURN(const std::vector<uint32_t> path, call.Path());
   RETURN_IF_ERROR(
       call.ReserveForView({&profile, baseline}, sizeof(uint32_t), max_nodes + path.size()));
@@ -35,6 +35,15 @@ absl::StatusOr<CallTree> BuildTree(const Call& call, const std::vector<std::stri
     builder.AddStacks(*side, group_by, invert, side == baseline);
   }
   return builder.Build(max_nodes, path);
+}
+
+// Of the stacks that show such a function, pruned or not.
+int64_t MatchedWeight(const Profile& profile, FunctionTable& functions, const Pattern& match) {
+  std::vector<uint32_t> is_other = functions.AddFrames(profile);
+  std::vector<bool> matches(functions.size());
+  for (uint32_t i = 0; i < functions.size(); ++i) matches[i] = match.FoundIn(functions[i].name);
+  for (uint32_t& entry : is_other) entry = matches[entry] ? 0 : 1;
+  return CostsOf(profile, profile.samples, is_other, 1).front().total.weight;
 }
 
 Answer Reply(Json& json, int64_t scale) {
@@ -47,11 +56,13 @@ Answer Reply(Json& json, int64_t scale) {
 Answer GetTree(Call& call) {
   ASSIGN_OR_RETURN(const Query query, call.SampleQuery());
   ASSIGN_OR_RETURN(const std::vector<std::string> group_by, call.GroupLabels());
+  ASSIGN_OR_RETURN(const std::optional<Pattern> match, call.Expression("match"));
   ASSIGN_OR_RETURN(const Profile profile, Merged(call, query, group_by));
   Json json = {{"summary", SummaryJson(profile, query)}};
-  FunctionTable functions;
+  FunctionTable functions(query.filter.paths);
   ASSIGN_OR_RETURN(const CallTree tree, BuildTree(call, group_by, profile, nullptr, functions));
   json["tree"] = TreeJson(tree, functions, RootJson());
+  if (match) json["matched_total"] = MatchedWeight(profile, functions, *match);
   return Reply(json, ScaleOf(profile));
 }
 
@@ -113,7 +124,7 @@ Answer GetFunctions(Call& call) {
   ASSIGN_OR_RETURN(Profile profile, Merged(call, query, group_by));
   RETURN_IF_ERROR(call.ReserveForView({&profile}, 0, limit));
 
-  FunctionTable functions;
+  FunctionTable functions(query.filter.paths);
   const std::vector<uint32_t> function_of_frame = functions.AddFrames(profile);
   const std::vector<Cost> costs =
       CostsOf(profile, profile.samples, function_of_frame, functions.size());
@@ -154,7 +165,7 @@ Answer GetSandwich(Call& call) {
   ASSIGN_OR_RETURN(const Profile profile, Merged(call, query, {}));
   RETURN_IF_ERROR(call.ReserveForView({&profile, &profile}, sizeof(uint32_t), max_nodes));
 
-  FunctionTable functions;
+  FunctionTable functions(query.filter.paths);
   Function itself = {.name = name};
   std::vector<uint32_t> is_other = functions.AddFrames(profile);
   for (uint32_t& entry : is_other) {
@@ -165,7 +176,7 @@ Answer GetSandwich(Call& call) {
   Json json = {{"summary", SummaryJson(profile, query)},
                {"self", cost.self.weight},
                {"total", cost.total.weight},
-               {"lines", LinesJson(profile, name)}};
+               {"lines", LinesJson(profile, is_other)}};
   using enum CallTreeBuilder::Direction;
   for (const auto direction : {kCallers, kCallees}) {
     CallTreeBuilder builder(functions);
@@ -196,9 +207,15 @@ Answer GetDiff(Call& call) {
   const ChangeOf measure = sort == "share"                                   ? ChangeOf::kShare
                            : sort == "weight" || IsLevel(query.series.event) ? ChangeOf::kWeight
                                                                              : ChangeOf::kRate;
-  FunctionTable functions;
+  FunctionTable functions(query.filter.paths);
+  functions.FollowMove(before, after);
   const Comparison comparison(before, after, measure, functions);
-  const RankedChanges ranked = comparison.Rank();
+  RankedChanges ranked = comparison.Rank();
+  if (query.filter.frames != Frames::kAll) {
+    comparison.PutCauseFirst(ranked.changes, functions, [&](const Function& f) {
+      return query.filter.rules.RoleOf({f.kind, f.name, f.file, f.module}).part == CodeRole::kOwn;
+    });
+  }
   json["within_noise"] = ranked.within_noise;
   const double band = Seconds(query.subsecond.until - query.subsecond.from);
   json["resolution"] =
@@ -211,6 +228,7 @@ Answer GetDiff(Call& call) {
                                {"after", CostJson(change.after, json["summary"])},
                                {"part", change.in_self ? "self" : "total"},
                                {"z", change.z}});
+    if (change.cause) json["changes"].back()["cause"] = true;
   }
   ASSIGN_OR_RETURN(const CallTree tree, BuildTree(call, group_by, after, &before, functions));
   json["tree"] = TreeJson(tree, functions, RootJson(), &comparison);

@@ -21,7 +21,7 @@ constexpr size_t kBytesPerRun = 64;  // here, and then as JSON
 Answer GetWaits(Call& call) {
   ASSIGN_OR_RETURN(Query query, call.SampleQuery());
   query.filter.no_idle = false;
-  query.filter.hide.reset();
+  query.filter.KeepFrames();
   ASSIGN_OR_RETURN(Reader * reader, call.Read());
   ASSIGN_OR_RETURN(const Profile profile, MergedProfile(*reader, query, {}, call.budget));
   std::map<std::string, double> seconds;
@@ -44,7 +44,7 @@ Answer GetThreads(Call& call) {
   ThreadRowOptions options = {range.from * kNanosPerMilli, range.until * kNanosPerMilli,
                               static_cast<size_t>(columns), static_cast<size_t>(limit),
                               std::exchange(query.filter.no_idle, false)};
-  query.filter.hide.reset();
+  query.filter.KeepFrames();
   query.subsecond = {0, kSecond};
   ASSIGN_OR_RETURN(Reader * reader, call.Read());
   call.budget.max_bytes /= 2;

@@ -107,6 +107,7 @@ absl::StatusOr<Profile> ProfileOf(Reader& reader, const Query& query, const Seri
                                thread == Thread{} ? ThreadId{} : profile.AddThread(thread),
                                series[item.group], own});
   }
+  if (query.filter.drops_frames()) RETURN_IF_ERROR(ReserveMemory(profile.bytes()));
   ApplyFilter(query.filter, profile);
   RETURN_IF_ERROR(budget.Check(profile.bytes()));
   return profile;

@@ -59,15 +59,28 @@ int64_t Micros(int64_t nanos) { return nanos / 1000; }
 
 std::string TablesJson(const Profile& profile) {
   const auto string = [&](StringId id) { return Quoted(profile.string(id)); };
+  const OwnCodeRules rules;
+  FrameChoice choice(profile, rules);
   const auto frame = [&](FrameId id) {
     const Frame& f = profile.frame(id);
-    const Function function = {.name = profile.string(f.name), .kind = f.kind};
-    return absl::StrFormat("[%d,%d,%d,%d,%d,%d,%d]", Index(f.name), Index(f.file), Index(f.module),
-                           f.line, static_cast<int>(f.kind), f.flags, function.Fingerprint());
+    const std::string longer = NameWithPath(CodeNameOf(profile, id));
+    const Function function = {
+        .name = longer.empty() ? profile.string(f.name) : absl::string_view(longer),
+        .kind = f.kind};
+    return absl::StrFormat("[%d,%d,%d,%d,%d,%d,%d,%d,%s]", Index(f.name), Index(f.file),
+                           Index(f.module), f.line, static_cast<int>(f.kind), f.flags,
+                           function.Fingerprint(), choice.RoleOf(id).part == CodeRole::kOwn,
+                           Quoted(longer));
   };
   const auto stack = [&](StackId id) {
     const absl::Span<const FrameId> frames = profile.stack(id);
     return Array<size_t>(frames.size(), [&](size_t i) { return Index(frames[i]); });
+  };
+  // The page only picks the frames, so the rules are written once.
+  const auto choices = [&](StackId id) {
+    std::string digits;
+    for (const Frames last : choice.Of(profile.stack(id))) digits += '0' + static_cast<int>(last);
+    return Quoted(digits);
   };
   const auto thread = [&](ThreadId id) {
     const Thread& t = profile.thread(id);
@@ -82,9 +95,10 @@ std::string TablesJson(const Profile& profile) {
         LabelsJson(s.labels));
   };
   return absl::StrFormat(
-      R"("strings":%s,"frames":%s,"stacks":%s,"threads":%s,"series":%s)",
+      R"("strings":%s,"frames":%s,"stacks":%s,"choices":%s,"threads":%s,"series":%s)",
       Array<StringId>(profile.string_count(), string), Array<FrameId>(profile.frame_count(), frame),
-      Array<StackId>(profile.stack_count(), stack), Array<ThreadId>(profile.thread_count(), thread),
+      Array<StackId>(profile.stack_count(), stack), Array<StackId>(profile.stack_count(), choices),
+      Array<ThreadId>(profile.thread_count(), thread),
       Array<SeriesId>(profile.series_count(), series));
 }
 

@@ -69,7 +69,7 @@ FrameId Requester(const Profile& profile, absl::Span<const FrameId> stack) {
 }
 
 std::vector<Summary::Function> TopFunctions(const Profile& profile, const Counting& counting,
-                                            size_t limit) {
+                                            size_t limit, const Filter& view) {
   std::vector<double> weights(profile.stack_count());
   double all = 0;
   for (const Sample& sample : profile.samples) {
@@ -84,11 +84,13 @@ std::vector<Summary::Function> TopFunctions(const Profile& profile, const Counti
   absl::flat_hash_map<std::pair<StringId, bool>, size_t> by_name;  // the kernel's are apart
   std::vector<size_t> by_frame(profile.frame_count(), SIZE_MAX);
   std::vector<uint32_t> last_stack;  // so that recursion counts once
+  ShownFrames shown(profile, view);
   for (uint32_t stack = 1; stack < weights.size(); ++stack) {
     if (weights[stack] == 0) continue;
+    const absl::Span<const FrameId> frames = shown.Of(StackId{stack});
     size_t innermost = SIZE_MAX, requester = SIZE_MAX;
-    const FrameId last = allocates ? Requester(profile, profile.stack(StackId{stack})) : FrameId{};
-    for (const FrameId id : profile.stack(StackId{stack})) {
+    const FrameId last = allocates ? Requester(profile, frames) : FrameId{};
+    for (const FrameId id : frames) {
       if (!IsCode(profile.frame(id))) continue;
       size_t& index = by_frame[Index(id)];
       if (index == SIZE_MAX) {
@@ -150,7 +152,8 @@ std::string FormatTop(const Profile& profile, const Summary& summary) {
 
 }  // namespace
 
-Summary Summarize(const Profile& profile, size_t top_functions, absl::string_view event) {
+Summary Summarize(const Profile& profile, size_t top_functions, absl::string_view event,
+                  const Filter& view) {
   const Counting counting(profile, event);
   Summary summary = {.event = counting.event()};
   std::vector<int64_t> samples(profile.stack_count());
@@ -170,7 +173,7 @@ Summary Summarize(const Profile& profile, size_t top_functions, absl::string_vie
     summary.nanoseconds = profile.end_time - profile.start_time;
   }
   summary.notes = profile.notes;
-  if (top_functions > 0) summary.top = TopFunctions(profile, counting, top_functions);
+  if (top_functions > 0) summary.top = TopFunctions(profile, counting, top_functions, view);
   return summary;
 }
 
@@ -189,14 +192,15 @@ std::string SamplesTaken(const Summary& summary) {
   return absl::StrCat(text, " in ", absl::FormatDuration(absl::Trunc(length + unit / 2, unit)));
 }
 
-std::string FormatSummary(const Profile& profile, const std::vector<std::string>& events) {
+std::string FormatSummary(const Profile& profile, const std::vector<std::string>& events,
+                          const Filter& view) {
   const bool several = events.size() > 1;
-  Summary all = Summarize(profile, several ? 0 : 10);
+  Summary all = Summarize(profile, several ? 0 : 10, "", view);
   std::string parts;
   if (several) {
     all.samples = 0;
     for (const std::string& event : events) {
-      Summary one = Summarize(profile, 10, event);
+      Summary one = Summarize(profile, 10, event, view);
       all.samples = SaturatingAdd(all.samples, one.samples);
       one.nanoseconds = 0;
       absl::StrAppend(&parts, "\n", Printable(event), ": ", SamplesTaken(one), "\n",

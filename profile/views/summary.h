@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "profile/filter.h"
 #include "profile/profile.h"
 
 namespace brazier {
@@ -30,12 +31,14 @@ struct Summary {
   std::vector<Function> top;  // by `self`
 };
 
-// An empty `event` means the first, as for Counting.
-Summary Summarize(const Profile& profile, size_t top_functions = 10, absl::string_view event = "");
+// An empty `event` means the first, as for Counting. `top` is of the frames that `view` shows.
+Summary Summarize(const Profile& profile, size_t top_functions = 10, absl::string_view event = "",
+                  const Filter& view = {});
 
 // The closing text of `record`, with a part for each of `events` if there are several. It is safe
 // for a terminal, and ends with a line end.
-std::string FormatSummary(const Profile& profile, const std::vector<std::string>& events = {});
+std::string FormatSummary(const Profile& profile, const std::vector<std::string>& events = {},
+                          const Filter& view = {});
 
 // "2,970 samples in 30s"
 std::string SamplesTaken(const Summary& summary);

@@ -22,6 +22,8 @@ const CASES: [Route, Params][] = [
     { focus: "price|flush|main\\.", ignore: "lookup" },
     { hide: "incomplete|^_|encode" },
     { hide: "." },
+    { frames: "language" },
+    { frames: "own", hide: "lookup", focus: "_start|v8::" },
     { thread: "^work" },
     { query: '{process="shop"}' },
   ].flatMap((params): [Route, Params][] => [
@@ -52,6 +54,8 @@ const DIFFS: [before: string, after: string, Params][] = [
   ["regression.data", "healthy.data", { sort: "weight", focus: "price_cart" }],
   ["waits-healthy.data", "waits-contention.data", { sort: "share" }],
   ["called.data", "inlined.data", { sort: "share" }],
+  ["healthy.data", "regression.data", { sort: "share", frames: "language" }],
+  ["called.data", "inlined.data", { sort: "rate", frames: "own" }],
   ["perf.txt", "regression.data", { sort: "share", base_event: "cpu-clock" }],
   ["small.pb.gz", "large.pb.gz", { sort: "weight" }],
 ];
@@ -63,7 +67,8 @@ async function enginesOf({ viewAllUrl, pages }: World) {
     route === "folded" ? (await local.export(route, params)).text() : local.get(route, params);
   const collector = async (route: Route, params: Params): Promise<unknown> => {
     const paths: Params = { folded: "profile", values: `labels/${params.name ?? ""}/values` };
-    const query = new URLSearchParams({ ...params, format: "folded", max_nodes: "200000" });
+    const fixed = { format: "folded", max_nodes: "200000", paths: "true" };
+    const query = new URLSearchParams({ ...params, ...fixed });
     const answer = await fetch(`${viewAllUrl}api/v1/${paths[route] ?? route}?${query.toString()}`);
     return route === "folded" ? answer.text() : answer.json();
   };
@@ -145,10 +150,10 @@ test("the page's engine answers as the collector does", async (_, world) => {
     }
     // The same ids zoom an export in both.
     if (reason.startsWith("waits")) await check(reason, "threads", { columns: "50" });
-    const shape = { group_by: "thread", invert: "true" };
+    const shape = { group_by: "thread", invert: "true", frames: "language" };
     const { tree } = (await engines[0].ask("tree", { ...shape, capture: id })) as Graph;
     const path = [1, 2].map((node) => tree.frames[tree.frame[node]].id).join(".");
-    await check(reason, "folded", { ...shape, path });
+    await check(reason, "folded", { ...shape, path, frames: "all", path_frames: "language" });
   }
   for (const [before, after, params] of DIFFS) {
     await check(after, "diff", { ...params, limit: "1000" }, before);

@@ -1,10 +1,11 @@
+import { useState } from "preact/hooks";
 import type { Params } from "../data/api";
 import type { ExportFormat } from "../data/source";
 import { useApp } from "../state/context";
 import { hrefOf, readState, type State } from "../state/url";
 import { FILTERS } from "../text/controls";
 import { formatTime } from "../text/time";
-import { Popover } from "./controls";
+import { Popover, Toggle } from "./controls";
 import { Icon } from "./Icon";
 
 const FORMATS: Record<ExportFormat, [name: string, extension: string]> = {
@@ -26,9 +27,9 @@ function save(blob: Blob, name: string) {
 
 /** What keeps the graph as it is shown, as far as the format can. */
 function shapeParams(format: ExportFormat, state: State, path: string): Params {
-  const { group, invert, search, shape, color } = state;
+  const { group, invert, search, shape, color, frames } = state;
   if (format === "html") {
-    const patch = { view: "explore", group, invert, search, shape, color, path } as const;
+    const patch = { view: "explore", group, invert, search, shape, color, frames, path } as const;
     return { view: hrefOf(readState(""), patch).slice(1) };
   }
   // pprof has its own place for threads, which are kept by default.
@@ -42,6 +43,8 @@ export function ExportMenu({ params, path }: { params: Params; path: string }) {
   const filters = FILTERS.filter(([key]) => state[key]).map(
     ([key, label]) => `${label}: ${state[key]}`,
   );
+  const [asShown, setAsShown] = useState(false);
+  const frames = { frames: asShown ? params.frames : "all", path_frames: params.frames };
   const applied = [...filters, params.idle && "Hide idle", path && "The zoom"];
   const stem = `brazier-${formatTime(now).replace(/[-:]/g, "").replace(" ", "-")}`;
   return (
@@ -53,7 +56,7 @@ export function ExportMenu({ params, path }: { params: Params; path: string }) {
             const download = () => {
               close();
               source
-                .export(format, { ...params, ...shapeParams(format, state, path) })
+                .export(format, { ...params, ...frames, ...shapeParams(format, state, path) })
                 .then((blob) => save(blob, stem + extension), report);
             };
             return (
@@ -63,6 +66,11 @@ export function ExportMenu({ params, path }: { params: Params; path: string }) {
               </button>
             );
           })}
+          {params.frames !== "all" && (
+            <Toggle on={asShown} onChange={(on) => setAsShown(on !== "")}>
+              Only the frames shown
+            </Toggle>
+          )}
           {applied.some(Boolean) && (
             <ul class="applied muted" aria-label="Applied">
               {applied.filter(Boolean).map((text) => (

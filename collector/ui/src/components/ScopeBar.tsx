@@ -8,7 +8,7 @@ import { go } from "../state/url";
 import { FILTERS, NO_FILTERS } from "../text/controls";
 import { captureTitle } from "../text/names";
 import { Caveats } from "./Caveats";
-import { Field, IconButton, Popover, Select, Toggle } from "./controls";
+import { Field, IconButton, Popover, Segments, Select, Toggle } from "./controls";
 import { Icon } from "./Icon";
 import { NotCollected } from "./NoSamples";
 import { SelectorInput } from "./SelectorInput";
@@ -105,8 +105,28 @@ export function EventPicker({ events, scope }: { events: Query<Measure[]>; scope
   );
 }
 
-export function Filters() {
+export function FramesSwitch() {
   const { state } = useApp();
+  return (
+    <Segments
+      label="Frames"
+      value={state.frames === "language" ? "" : state.frames}
+      options={[
+        ["all", "All frames", "Every frame, as it was sampled"],
+        ["", "Language", "Without runtimes' plumbing, whose time goes to its callers"],
+        ["own", "Own code", "Libraries' time goes to their callers in your code too"],
+      ]}
+      onChange={(frames) => go({ frames, path: "", callers: "", callees: "" })}
+    />
+  );
+}
+
+export function Filters() {
+  const { state, status } = useApp();
+  // A page knows which code is whose from when it was written.
+  const offered = FILTERS.filter(
+    ([key]) => status.mode !== "page" || (key !== "own" && key !== "library"),
+  );
   const count = FILTERS.filter(([key]) => state[key]).length;
   return (
     <Popover
@@ -121,7 +141,7 @@ export function Filters() {
     >
       {() => (
         <div class="fields">
-          {FILTERS.map(([key, label, example]) => (
+          {offered.map(([key, label, example]) => (
             <Field
               key={key}
               label={label}
@@ -183,6 +203,7 @@ export function Scoped({ view: View }: { view: (props: { scope: Scope }) => Comp
           }
         >
           <EventPicker events={events} scope={scope} />
+          <FramesSwitch />
           <Filters />
           <HideIdle scope={scope} />
         </SideControls>

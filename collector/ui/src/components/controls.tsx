@@ -34,15 +34,21 @@ export function Toggle(props: {
 interface Choices {
   label: string;
   value: string;
-  options: (readonly [value: string, name: string])[];
+  options: (readonly [value: string, name: string, hint?: string])[];
   onChange: (value: string) => void;
 }
 
 export function Segments({ label, value, options, onChange }: Choices) {
   return (
     <div class="segments" role="group" aria-label={label}>
-      {options.map(([one, name]) => (
-        <button key={one} type="button" aria-pressed={one === value} onClick={() => onChange(one)}>
+      {options.map(([one, name, hint]) => (
+        <button
+          key={one}
+          type="button"
+          title={hint}
+          aria-pressed={one === value}
+          onClick={() => onChange(one)}
+        >
           {name}
         </button>
       ))}

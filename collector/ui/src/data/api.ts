@@ -151,11 +151,15 @@ export interface Change {
   after: Cost;
   part: keyof Weights;
   z: number;
+  /** The program's own function that most likely explains the rest. It comes first. */
+  cause?: boolean;
 }
 
 export interface Graph {
   summary: Summary;
   tree: Tree;
+  /** With `match`: the weight of the stacks that show such a function, pruned or not. */
+  matched_total?: number;
 }
 
 export interface Diff extends Graph {

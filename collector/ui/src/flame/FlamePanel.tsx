@@ -51,13 +51,12 @@ function useZoomed({ graph, route, params }: Props): Query<Shown> {
   return serves && detail.data ? { ...graph, data: detail.data } : graph;
 }
 
-/** Counts what matches in pruned nodes too, by asking for the total of the stacks that match. */
+/** Counts what matches in pruned nodes too, by asking for that. */
 function MatchedShare(props: { shown: Shown; matches: Matches; pattern: string; params: Params }) {
-  const { shown, matches, pattern: focus, params } = props;
-  const askable = shown.tree.pruned && !params.focus && !params.hide;
-  const settled = useSettled(focus) === focus;
-  const exact = useQuery("tree", askable && settled ? { ...params, focus, max_nodes: "1" } : null);
-  const total = exact.loading ? undefined : exact.data?.summary.total;
+  const { shown, matches, pattern: match, params } = props;
+  const asks = useSettled(match) === match && shown.tree.pruned;
+  const exact = useQuery("tree", asks ? { ...params, match, max_nodes: "1" } : null);
+  const total = asks && !exact.loading ? exact.data?.matched_total : undefined;
   return (
     <output aria-label="Matched">
       {shown.tree.pruned && total === undefined && "at least "}

@@ -1,6 +1,7 @@
 // Turns the URL's state into the samples that a view shows.
 import type { Capture, Params } from "../data/api";
 import { SourceError } from "../data/source";
+import { FILTERS } from "../text/controls";
 import { hasLength, parseTime, type Range, rangeParams } from "../text/time";
 import { waits } from "../text/units";
 import { useApp } from "./context";
@@ -52,9 +53,10 @@ export function useScope(choice: Choice): Query<Scope> {
     capture: choice.capture,
     ...(own ? {} : rangeParams({ from, until })),
   };
-  const { thread, tids, focus, ignore, hide, subsecond } = state;
+  const filters = Object.fromEntries(FILTERS.map(([key]) => [key, state[key]]));
   const idle = waits(event) && state.idle !== "show" ? "hide" : "";
-  const params = { ...selection, event, thread, tids, focus, ignore, hide, subsecond, idle };
+  const frames = state.frames || "language";
+  const params = { ...selection, ...filters, event, idle, frames, paths: "true" };
   const timed = hasLength({ from, until }) && capture?.timed !== false;
   const origin = capture?.dated === false ? Math.floor(capture.from) : undefined;
   const data = { from, until, event, capture, timed, origin, selection, params };

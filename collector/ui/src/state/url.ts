@@ -18,6 +18,7 @@ export type View = (typeof VIEWS)[number];
 const SHARED = [
   ...["query", "event", "from", "until", "capture", "live"],
   ...["thread", "tids", "focus", "ignore", "hide", "subsecond", "idle"],
+  ...["frames", "own", "library"],
   ...["group", "invert", "shape", "color", "search", "trunk", "nodes"],
 ] as const;
 const OF_ONE_VIEW = [

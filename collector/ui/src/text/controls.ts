@@ -7,15 +7,18 @@ export const FILTERS = [
   ["ignore", "Leave out stacks through", "GC|gc_"],
   ["hide", "Hide frames, keep their time", "^std::"],
   ["subsecond", "Only these milliseconds of each second", "400-600"],
+  ["own", "Take for your own code", "^org\\.apache\\.kafka\\."],
+  ["library", "Take for a library", "/generated/"],
 ] as const;
 
-export const NO_FILTERS = { thread: "", tids: "", focus: "", ignore: "", hide: "", subsecond: "" };
+export const NO_FILTERS = Object.fromEntries(FILTERS.map(([key]) => [key, ""]));
 
 const CONTROLS = new Map<string, string>([
   ...FILTERS.map(([key, label]) => [key, `Filters, “${label}”`] as const),
   ["query", "Selector"],
   ["from", "Time range"],
   ["until", "Time range"],
+  ["frames", "Frames"],
   ["match", "Search"],
   ["group_by", "Group by"],
   ["path", "The link's zoom"],

@@ -3,7 +3,7 @@ import { ChangeCells, FunctionLink } from "../components/cells";
 import { Link } from "../components/controls";
 import { List } from "../components/List";
 import { Empty } from "../components/states";
-import type { Diff, Weights } from "../data/api";
+import type { Diff } from "../data/api";
 import { formatDistance, type Rank } from "../data/ranks";
 import { exactly } from "../data/selector";
 import { useApp } from "../state/context";
@@ -12,15 +12,21 @@ import { formatCount, plural, rateOf, rateUnit } from "../text/units";
 /** Samples are few if a change of this share of the whole could go unseen. */
 const COARSE = 0.1;
 
-function Part({ part, diff, rank }: { part: keyof Weights; diff: Diff; rank: Rank }) {
+const HEADINGS = {
+  cause: "In your code, with its callees",
+  self: "In the function itself",
+  total: "Through its callees",
+};
+
+function Part({ part, diff, rank }: { part: keyof typeof HEADINGS; diff: Diff; rank: Rank }) {
   const { state } = useApp();
-  const changes = diff.changes.filter((change) => change.part === part);
+  const changes = diff.changes.filter((change) => (change.cause ? "cause" : change.part) === part);
   if (changes.length === 0) return null;
   return (
     <List>
       <thead>
         <tr>
-          <th>{part === "self" ? "In the function itself" : "Through its callees"}</th>
+          <th>{HEADINGS[part]}</th>
           <th class="number optional">Before</th>
           <th class="number">After</th>
           <th class="number">Change</th>
@@ -81,6 +87,7 @@ export function Changes({ diff, rank }: { diff: Diff; rank: Rank }) {
         <Empty title={nothing}>{resolution}</Empty>
       ) : (
         <div class="scroll">
+          <Part part="cause" diff={diff} rank={rank} />
           <Part part="self" diff={diff} rank={rank} />
           <Part part="total" diff={diff} rank={rank} />
           {resolution}

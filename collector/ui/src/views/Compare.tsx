@@ -6,6 +6,7 @@ import { Quality } from "../components/Quality";
 import {
   EventPicker,
   Filters,
+  FramesSwitch,
   Refusal,
   type Side,
   SideControls,
@@ -219,6 +220,7 @@ export function Compare() {
         {is && !is.capture && <Shortcuts after={is} />}
         <span class="spacer" />
         <EventPicker events={after.events} scope={is} />
+        <FramesSwitch />
         <Filters />
         <HideIdle scope={is} />
         <IconButton icon="swap" label="Swap the sides" onClick={swap} />

@@ -32,6 +32,7 @@ function costOf({ self, total }: Weights, summary: Summary): Cost {
 export function diff(base: Selection, selection: Selection, params: Params): Diff {
   const rank = (params.sort || "share") as Rank;
   const table = new FunctionTable();
+  table.followMove(base.sites, selection.sites);
   const [is, was] = [selection, base].map(({ summary, rows }) => ({
     costs: costsOf(rows, table),
     whole: summary.total,
@@ -72,6 +73,36 @@ export function diff(base: Selection, selection: Selection, params: Params): Dif
     Math.abs(difference(before[part], after[part]));
   const ownSize = (change: Change) => (change.part === "self" ? size(change, "self") : 0);
   changes.sort((a, b) => ownSize(b) - ownSize(a) || size(b, "total") - size(a, "total"));
+
+  // As Comparison::PutCauseFirst.
+  const growth = ({ before, after }: Change, part: keyof Weights = "total") =>
+    difference(before[part], after[part]);
+  const largest = (some: Change[], part?: keyof Weights) =>
+    some.reduce((most, change) => Math.max(most, growth(change, part)), 0);
+  const chooses = (params.frames || "all") !== "all";
+  const own = new Set(selection.sites.filter((site) => chooses && site.own).map(table.of));
+  const grown = changes.filter(
+    (one) =>
+      own.has(one.frame) &&
+      growth(one) > 0 &&
+      standsOut(one.frame, one.before.total, one.after.total),
+  );
+  const most = largest(grown);
+  const inSelf = changes.filter(({ part }) => part === "self");
+  if (most > 0 && most >= largest(inSelf, "self") / 2) {
+    const [cause] = grown
+      .filter((one) => growth(one) >= (most * 2) / 3)
+      .sort(
+        (a, b) =>
+          a.before.total / a.after.total - b.before.total / b.after.total ||
+          b.after.total - a.after.total ||
+          a.frame.name.length - b.frame.name.length ||
+          (a.frame.name < b.frame.name ? -1 : 1),
+      );
+    const z = score(cause.frame, cause.before.total, cause.after.total);
+    changes.splice(changes.indexOf(cause), 1);
+    changes.unshift({ ...cause, part: "total", z, cause: true });
+  }
 
   const tree = treeOf(table, params, selection, base);
   tree.changed = tree.total.map((total, node) =>

@@ -1,19 +1,21 @@
 // Folded stacks, as profile/fold.cc writes them.
 import { decimalsOf, waits } from "../../text/units";
 import type { Frame, Params } from "../api";
-import type { Site } from "./profile";
-import { groupNames, type Row, type Selection } from "./select";
+import type { Profile, Site } from "./profile";
+import { groupNames, type Row, select, shownFrames } from "./select";
 import { stepsOf } from "./trees";
 
 const foldable = (name: string) => name.replaceAll(";", ":").replace(/[\r\n]/g, " ");
 
-function foldedName({ name, kind, inlined, compiled }: Site): string {
+function foldedName({ plainName: name, kind, inlined, compiled }: Site): string {
   const letter = inlined ? "i" : kind === "kernel" ? "k" : kind === "jit" || compiled ? "j" : "";
   return (foldable(name) || "[unknown]") + (letter && `_[${letter}]`);
 }
 
 /** Counts are samples at the highest rate, microseconds of waiting, or else the weight itself. */
-export function folded({ summary, rows }: Selection, params: Params): string[] {
+export function folded(profile: Profile, params: Params): string[] {
+  const { summary, rows } = select(profile, params);
+  const zoomed = shownFrames(profile, { ...params, frames: params.path_frames || params.frames });
   const period = rows.reduce((least, row) => Math.min(least, row.period), Infinity);
   const inMicros = summary.unit === "nanoseconds" && waits(summary.event);
   const divisor = inMicros ? 1000 : period === Infinity ? 1 : period;
@@ -26,7 +28,7 @@ export function folded({ summary, rows }: Selection, params: Params): string[] {
 
   const weights = new Map<string, number>();
   for (const row of rows) {
-    if (!isUnder(stepsOf(row, params))) continue;
+    if (!isUnder(stepsOf({ ...row, stack: zoomed(row.index) }, params))) continue;
     const names = [...roots(row).map(foldable), ...row.stack.map(foldedName)];
     const stack = names.join(";") || "[no stack]";
     weights.set(stack, (weights.get(stack) ?? 0) + row.weight);

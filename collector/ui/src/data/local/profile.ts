@@ -21,10 +21,14 @@ interface Packed {
     kind: number,
     flags: number,
     id: number,
+    own: number,
+    nameWithPath: string,
   ][];
   headings: [label: string, value: string, id: number][];
   /** Indices of frames, outermost first. */
   stacks: number[][];
+  /** For each stack, a digit for each frame: the last of `all`, `language` and `own` to show it. */
+  choices: string[];
   threads: [name: number, pid: number, tid: number][];
   series: (Measure & { tally: boolean; period: number; labels: Labels })[];
   samples: Record<"time" | "weight" | "count" | "stack" | "thread" | "series", number[]>;
@@ -35,9 +39,13 @@ export interface Site extends Frame {
   file: string;
   line: number;
   compiled: boolean;
+  own: boolean;
+  /** Without its module's path, as files spell it. */
+  plainName: string;
 }
 
 export interface Profile extends Omit<Packed, "headings" | "stacks" | "threads"> {
+  sites: Site[];
   stacks: Site[][];
   threads: { name: string; pid: number; tid: number }[];
   /** By label and value, with a space between. */
@@ -63,9 +71,11 @@ export async function unpack(base64: string): Promise<Profile> {
   const { strings } = packed;
 
   const sites = packed.frames.map(
-    ([name, file, module, line, kind, flags, id]): Site => ({
+    ([name, file, module, line, kind, flags, id, own, nameWithPath]): Site => ({
       id: idOf(id),
-      name: strings[name],
+      name: nameWithPath || strings[name],
+      plainName: strings[name],
+      own: own !== 0,
       kind: kindNumbered(kind).id,
       inlined: (flags & INLINED) !== 0,
       compiled: (flags & COMPILED) !== 0,
@@ -80,6 +90,7 @@ export async function unpack(base64: string): Promise<Profile> {
   ]);
   return {
     ...packed,
+    sites,
     stacks: packed.stacks.map((stack) => stack.map((frame) => sites[frame])),
     threads: packed.threads.map(([name, pid, tid]) => ({ name: strings[name], pid, tid })),
     headings: new Map(headings),

@@ -9,7 +9,9 @@ import { kindOf, type Span, spanOfWait, weightWithin } from "./waits";
 
 /** The selected samples of one stack and group. The noise of waits depends on how they are summed. */
 export interface Row {
+  /** The frames that are shown, of the profile's stack with this index. */
   stack: Site[];
+  index: number;
   /** One for each label in `group_by`. */
   headings: Frame[];
   /** Of its first sample. Only those in `group_by` hold for all. */
@@ -23,6 +25,7 @@ export interface Row {
 export interface Selection {
   summary: Summary;
   rows: Row[];
+  sites: Site[];
   /** Each selected sample that has a time: its place in the profile, and all of its span. */
   timed: { index: number; count: number; span: Span; stack: Site[] }[];
   /** The selected weight of a span between two times, in Unix milliseconds. */
@@ -54,17 +57,43 @@ export function rangeOf({ start, end }: Profile) {
 export const groupNames = (params: Params) =>
   params.group_by?.split(",").filter((name) => name && name !== "none") ?? [];
 
-function stackFilter(params: Params): (stack: Site[]) => Site[] | null {
-  const [focus, ignore, hide] = ["focus", "ignore", "hide"].map((name) => {
-    if (!params[name]) return null;
-    const pattern = compiled(params, name, compilePattern);
-    const known = new Map<Site, boolean>();
-    return (site: Site) => getOrAdd(known, site, () => pattern.test(site.name));
-  });
-  return (stack) => {
+function siteTest(params: Params, name: string) {
+  if (!params[name]) return null;
+  const pattern = compiled(params, name, compilePattern);
+  const known = new Map<Site, boolean>();
+  return (site: Site) =>
+    getOrAdd(known, site, () => pattern.test(site.name) || pattern.test(site.plainName));
+}
+
+function frameChoice(text: string): number {
+  const choice = ["all", "language", "own"].indexOf(text || "all");
+  if (choice < 0) throw new SourceError("give all, language or own", 400);
+  return choice;
+}
+
+/** Gives the frames to show of the stack with an index. */
+export function shownFrames(profile: Profile, params: Params): (index: number) => Site[] {
+  if (params.own || params.library)
+    throw new SourceError(
+      "Only a collector or 'brazier view' can change whose code is whose.",
+      400,
+    );
+  const hide = siteTest(params, "hide");
+  const choice = compiled(params, "frames", frameChoice);
+  return (index) =>
+    profile.stacks[index].filter(
+      (site, i) =>
+        +profile.choices[index][i] >= choice && (!hide?.(site) || site.kind === "incomplete"),
+    );
+}
+
+function stackFilter(profile: Profile, params: Params): (index: number) => Site[] | null {
+  const [focus, ignore] = [siteTest(params, "focus"), siteTest(params, "ignore")];
+  const shown = shownFrames(profile, params);
+  return (index) => {
+    const stack = profile.stacks[index];
     if ((focus && !stack.some(focus)) || (ignore && stack.some(ignore))) return null;
-    if (params.idle === "hide" && kindOf(stack) === IDLE) return null;
-    return hide ? stack.filter((site) => !hide(site) || site.kind === "incomplete") : stack;
+    return params.idle === "hide" && kindOf(stack) === IDLE ? null : shown(index);
   };
 }
 
@@ -112,7 +141,7 @@ export function select(profile: Profile, params: Params): Selection {
   const threads = profile.threads.map(
     ({ name, tid }) => thread.test(name) && (tids.length === 0 || tids.includes(tid)),
   );
-  const filter = stackFilter(params);
+  const filter = stackFilter(profile, params);
   const subsecond = compiled(params, "subsecond", band);
   const groups = groupNames(params);
 
@@ -140,12 +169,13 @@ export function select(profile: Profile, params: Params): Selection {
     if (weight === undefined) return;
     const key = `${samples.stack[i]} ${samples.thread[i]} ${samples.series[i]}`;
     const row = getOrAdd(found, key, () => {
-      const stack = filter(profile.stacks[samples.stack[i]]);
+      const index = samples.stack[i];
+      const stack = filter(index);
       const labels: Labels = { ...one.labels, thread: name };
       const headings = groups.map((label) => headingOf(profile, label, labels[label]));
       if (!stack) return null;
-      const group = JSON.stringify([samples.stack[i], ...headings.map(({ name }) => name)]);
-      const blank = { stack, headings, labels, period: Infinity, weight: 0, count: 0 };
+      const group = JSON.stringify([index, ...headings.map(({ name }) => name)]);
+      const blank = { stack, index, headings, labels, period: Infinity, weight: 0, count: 0 };
       const merged = getOrAdd(byGroup, group, () => blank);
       merged.period = Math.min(merged.period, one.period || Infinity);
       return merged;
@@ -158,5 +188,5 @@ export function select(profile: Profile, params: Params): Selection {
   const rows = [...byGroup.values()];
   const seconds = selectedSeconds(range, params.subsecond);
   const summary = { ...range, seconds, event, unit, level, tally, ...qualityOf(rows) };
-  return { summary, rows, timed, within };
+  return { summary, rows, sites: profile.sites, timed, within };
 }

@@ -81,7 +81,7 @@ export class LocalSource implements Source {
   }
 
   export(_: ExportFormat, params: Params) {
-    return Promise.resolve(new Blob(folded(this.select(params), params)));
+    return Promise.resolve(new Blob(folded(this.profile(params.capture), params)));
   }
 
   startCapture = () => Promise.reject(new SourceError("This file has no collector.", 403));

@@ -35,7 +35,8 @@ function runsOf(pieces: Piece[], columns: number, kinds: number, gapsRun: boolea
 
 export function waitsOf(profile: Profile, params: Params): { seconds: Counts } {
   const seconds = new Map<string, number>();
-  for (const { stack, weight } of select(profile, { ...params, idle: "", hide: "" }).rows) {
+  for (const { stack, weight } of select(profile, { ...params, idle: "", hide: "", frames: "" })
+    .rows) {
     seconds.set(kindOf(stack), (seconds.get(kindOf(stack)) ?? 0) + weight / 1e9);
   }
   // Other tools' stacks do not say whether they ran.
@@ -44,7 +45,7 @@ export function waitsOf(profile: Profile, params: Params): { seconds: Counts } {
 }
 
 export function threadsOf(profile: Profile, params: Params): Threads {
-  const all = { ...params, idle: "", hide: "", subsecond: "" };
+  const all = { ...params, idle: "", hide: "", frames: "", subsecond: "" };
   const { summary, timed, within } = select(profile, all);
   const { from, until, event } = summary;
   const running = event === "off-cpu" ? select(profile, { ...all, event: "cpu" }).timed : [];

@@ -1,0 +1,37 @@
+// --frames, --focus and the other filters, for every command that writes or shows a profile.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "cli/support/flags.h"
+#include "profile/filter.h"
+
+namespace brazier {
+
+class FilterFlags {
+ public:
+  FilterFlags() = default;
+  FilterFlags(const FilterFlags&) = delete;
+
+  void Declare(Flags& flags);
+
+  // Filters the profile, and says so in its notes.
+  void Apply(Profile& profile) const;
+
+  // The part of that which drops whole stacks, except for --no-idle. It may come first.
+  void DropStacks(Profile& profile) const;
+
+  // For what people read on a terminal: the same, with `language` unless --frames was given.
+  Filter ForReading() const;
+
+  // For a collector to do the filtering.
+  std::map<std::string, std::string> Parameters() const;
+
+  Filter filter;
+
+ private:
+  std::map<std::string, std::string> given_;
+};
+
+}  // namespace brazier
