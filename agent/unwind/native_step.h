@@ -1,6 +1,7 @@
 // The stepper for machine code, by DWARF's call frame rules. C, for BPF and the host.
 #pragma once
 
+#include "agent/unwind/frame_pointer.h"
 #include "agent/unwind/rule.h"
 #include "agent/unwind/step.h"
 
@@ -9,32 +10,11 @@
 static inline bool bz_locate(struct bz_env* env, struct bz_walk* walk, __u64 address,
                              struct bz_rule* rule);
 
-// A frame that keeps a frame pointer is far smaller than this; stray values seldom are.
-#define BZ_LARGEST_GUESSED_FRAME (1 << 20)
-
 // What minicoro, llco and their kin put under a coroutine's first function.
 #define BZ_DUMMY_RETURN 0xdeaddeaddeaddeadULL
 
-BZ_INLINE void bz_step_frame_pointer(struct bz_env* env, struct bz_walk* walk) {
-  const __u64 record = walk->regs[BZ_REG_FP] + BZ_FRAME_RECORD;
-  if (!bz_knows(walk, BZ_REG_FP) || record % 8 != 0 ||
-      record - walk->regs[BZ_REG_SP] > BZ_LARGEST_GUESSED_FRAME) {
-    walk->stop = BZ_STOP_NO_FRAME_INFO;
-    return;
-  }
-  __u64 caller_fp = 0;
-  __u64 ra = 0;
-  if (!bz_read_stack(env, walk, record, &caller_fp)) return;
-  if (!bz_read_stack(env, walk, record + 8, &ra)) return;
-  // Only frame information can say that a function is the root.
-  if (ra == 0) walk->stop = BZ_STOP_NO_FRAME_INFO;
-  walk->regs[BZ_REG_FP] = caller_fp;
-  bz_return_to(walk, ra, record + 16, 1U << BZ_REG_FP);
-  // Then the stack pointer is only the least that it can be.
-  if (!BZ_FRAME_RECORD_AT_TOP) walk->known &= ~(1U << BZ_REG_SP);
-}
-
-// Mends such a stack pointer, if this frame has a record for the frame pointer to point at.
+// Mends the stack pointer that a step by frame pointer has left, if this frame has a record for the
+// frame pointer to point at.
 BZ_INLINE void bz_settle_sp(struct bz_walk* walk, const struct bz_rule* rule) {
   if (BZ_FRAME_RECORD_AT_TOP || bz_knows(walk, BZ_REG_SP)) return;
   const __u64 sp = walk->regs[BZ_REG_FP] - rule->fp_offset - rule->cfa_offset;
