@@ -40,9 +40,9 @@ def forked_child(container):
     return next(pid for pid in json.loads(subprocess.check_output(words)) if pid != container.pid)
 
 
-def start_workload(containers, command, files, binds, **options):
+def start_workload(containers, command, files, binds, edit=as_nobody_and_read_only, **options):
     """Runs it as another user, in a read-only container, and waits until it says "ready"."""
-    container = containers.run(command, files, edit=as_nobody_and_read_only, binds=binds, **options)
+    container = containers.run(command, files, edit=edit, binds=binds, **options)
     wait_for(lambda: "ready" in container.log.read_text() or container.process.poll() is not None,
              "the workload to warm up", 240)
     assert container.process.poll() is None, container.log.read_text()
