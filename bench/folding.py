@@ -21,7 +21,7 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def record_javac(folder: Path) -> Path:
+def big_source(folder: Path) -> Path:
     source = folder / "Big.java"
     methods = (
         f"  static int f{i}(List<String> l) {{ return l.stream().filter(s -> s.length() > {i})"
@@ -29,6 +29,11 @@ def record_javac(folder: Path) -> Path:
         for i in range(1200)
     )
     source.write_text("import java.util.*;\nclass Big {\n" + "".join(methods) + "}\n")
+    return source
+
+
+def record_javac(folder: Path) -> Path:
+    source = big_source(folder)
     javac = ["javac", "-J-XX:+PreserveFramePointer", "-J-XX:+UnlockDiagnosticVMOptions"]
     javac += ["-J-XX:+DumpPerfMapAtExit", str(source)]
     data, text = folder / "perf.data", folder / "perf.txt"

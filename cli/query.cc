@@ -87,7 +87,7 @@ int RunQuery(const Arguments& arguments) {
   flags.Add("-o,--output", "FILE", &paths,
             "The extension picks the format; the default is folded stacks on -");
   flags.Add("--format", "FORMAT", &format,
-            "svg, html, folded, pprof, speedscope, perf-script or data");
+            "svg, html, folded, pprof, speedscope, firefox, perf-script or data");
   const CollectorClient client(flags);
   if (const auto status = flags.Parse(arguments)) return *status;
 

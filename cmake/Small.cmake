@@ -7,7 +7,7 @@ endif()
 
 # Folders, files and dependencies.
 set(BRAZIER_LEFT_OUT
-  agent/daemon agent/pods agent/uplink collector profile/otlp proto
+  agent/daemon agent/pods agent/uplink collector profile/formats/foreign profile/otlp proto
   agent/events/processor_events.cc
   agent/runtimes/dotnet agent/runtimes/php agent/runtimes/ruby
   base/log.cc base/http/client_tls.cc base/http/multipart.cc

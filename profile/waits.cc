@@ -36,8 +36,8 @@ WaitingStack::WaitingStack(const Profile& profile, StackId stack) : code(profile
   const auto last = [&] {
     return code.empty() ? absl::string_view() : profile.string(profile.frame(code.back()).name);
   };
-  constexpr absl::string_view kStates[] = {kSleeping,     "[disk]",    "[run queue]",
-                                           "[throttled]", "[stopped]", kRunning};
+  constexpr absl::string_view kStates[] = {kSleeping,   "[disk]",    "[run queue]", "[throttled]",
+                                           "[stopped]", "[waiting]", kRunning};
   if (std::ranges::count(kStates, last()) == 0) return;
   state = last();
   code.remove_suffix(1);

@@ -38,10 +38,12 @@ std::string FileWord(absl::string_view event) {
 
 Outputs::Outputs(Flags& flags, std::vector<std::string> defaults) : defaults_(std::move(defaults)) {
   flags.Add("-o,--output", "FILE", &paths_,
-            "Write FILE: .svg, .html, .folded, .pb.gz, .speedscope.json or .data, or - for "
+            "Write FILE: .svg, .html, .folded, .pb.gz, .speedscope.json, .firefox.json or .data, "
+            "or - for "
             "standard output. May be repeated");
   flags.Add("--format", "NAME", &format_,
-            "svg, html, folded, pprof, speedscope, perf-script or data, whatever FILE is called");
+            "svg, html, folded, pprof, speedscope, firefox, perf-script or data, whatever FILE is "
+            "called");
   const auto group_by = [this](const std::string& keys) -> absl::Status {
     ASSIGN_OR_RETURN(options.group_by, ParseGroupBy(keys));
     return absl::OkStatus();

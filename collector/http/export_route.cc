@@ -10,7 +10,6 @@
 #include "profile/call_tree.h"
 #include "profile/formats/folded.h"
 #include "profile/formats/formats.h"
-#include "profile/formats/perf/perf_script.h"
 #include "profile/headings.h"
 #include "profile/levels.h"
 #include "profile/merge.h"
@@ -56,6 +55,7 @@ GroupBy AddGroups(Profile& profile, const std::vector<std::string>& group_by) {
 size_t BytesToWrite(const Profile& profile, absl::string_view format, bool rearranged) {
   if (format == "perf-script") return TableBytes(profile, 0);
   const size_t text = 4 * TextBytes(profile);
+  if (format == "firefox") return TableBytes(profile, 32) + text;  // its tree of calls doubles
   constexpr size_t kBytesPerSeries = 6 << 10;  // a page makes one of each set of attributes
   if (format == "data" || format == "html") {
     return TableBytes(profile, 0) + 6 * profile.bytes() + text +
@@ -119,7 +119,7 @@ Answer GetProfile(Call& call) {
       call.request.parameter("group_by").empty() ? std::vector<std::string>{"thread"} : headings;
 
   ASSIGN_OR_RETURN(Reader * reader, call.Read());
-  const bool sampled = name == "data" || name == "perf-script";
+  const bool sampled = name == "data" || name == "perf-script" || name == "firefox";
   ASSIGN_OR_RETURN(Profile profile, sampled ? SampledProfile(*reader, query, call.budget)
                                             : MergedProfile(*reader, query, group_by, call.budget));
   if (name == "html" && !IsLevel(query.series.event) &&
@@ -164,9 +164,11 @@ Answer GetProfile(Call& call) {
     response.stream = FoldedWriter(profile, options, scale);
   } else if (name == "svg") {
     ASSIGN_OR_RETURN(response.stream, SvgWriter(call, profile, options));
-  } else if (name == "perf-script") {
-    response.stream = [kept = std::make_shared<Profile>(std::move(profile))](
-                          const PieceSink& sink) { return StreamPerfScript(*kept, sink); };
+  } else if (name == "perf-script" || name == "firefox") {
+    response.stream = [kept = std::make_shared<Profile>(std::move(profile)), options,
+                       write = (*format)->write](const PieceSink& sink) {
+      return write(*kept, options, sink);
+    };
   } else if (name == "html") {
     ASSIGN_OR_RETURN(const std::string packed,
                      PackForPage(profile, options.title, call.request.parameter("view")));

@@ -1,2 +1,2 @@
-brazier_library(formats perf_formats)
+brazier_library(formats perf_formats $<TARGET_NAME_IF_EXISTS:foreign_formats>)
 brazier_subfolders()

@@ -11,6 +11,7 @@
 #include "profile/formats/common/reader.h"
 #include "profile/formats/data.h"
 #include "profile/formats/folded.h"
+#include "profile/formats/foreign/foreign.h"
 #include "profile/formats/other_tools.h"
 #include "profile/formats/perf/perf_data.h"
 #include "profile/formats/perf/perf_script.h"
@@ -60,6 +61,7 @@ absl::Status AsHtml(const Profile& profile, const WriteOptions& options, const P
 }
 
 constexpr char kBinary[] = "application/octet-stream";
+constexpr char kJson[] = "application/json";
 constexpr char kText[] = "text/plain; charset=utf-8";
 
 // Content is tried in this order, from the surest sign to the loosest.
@@ -68,17 +70,21 @@ constexpr Format kFormats[] = {
     {"html", ".html", "text/html; charset=utf-8", true, AsHtml},
     {"data", ".data", kBinary, true, AsData, IsData, ReadDataStream},
     {"perf.data", nullptr, kBinary, true, nullptr, IsPerfData, ReadPerfData},
+    {"jfr", nullptr, kBinary, true, nullptr, IsJfr, ReadJfr},
     {"pprof", ".pb.gz", kBinary, true, AsPprof, IsPprof, ReadPprof},
-    {"speedscope", ".speedscope.json", "application/json", false, AsSpeedscope, IsSpeedscope,
-     ReadSpeedscope},
+    {"firefox", ".firefox.json", kJson, false, StreamFirefox},
+    {"cpuprofile", nullptr, kJson, true, nullptr, IsCpuProfile, ReadCpuProfile},
+    {"speedscope", ".speedscope.json", kJson, false, AsSpeedscope, IsSpeedscope, ReadSpeedscope},
     {"bpftrace", nullptr, kText, true, nullptr, IsBpftrace, ReadBpftrace},
+    {"bcc", nullptr, kText, false, nullptr, IsBcc, ReadBcc},
+    {"dtrace", nullptr, kText, false, nullptr, IsDtrace, ReadDtrace},
     {"perf-script", nullptr, kText, true, AsPerfScript, IsPerfScript, ReadPerfScript},
     {"folded", ".folded", kText, false, AsFolded, IsFolded, ReadFolded},
 };
 
 constexpr char kReadable[] =
-    "perf script text, perf.data, folded stacks, pprof, bpftrace maps, speedscope or Brazier's "
-    ".data";
+    "perf script text, perf.data, folded stacks, pprof, JFR, .cpuprofile, speedscope, the text of "
+    "bpftrace, bcc or DTrace, or Brazier's .data";
 
 std::string Choices(const char* Format::* field) {
   std::vector<absl::string_view> choices;
@@ -86,6 +92,13 @@ std::string Choices(const char* Format::* field) {
     if (format.write != nullptr && format.*field != nullptr) choices.push_back(format.*field);
   }
   return absl::StrJoin(choices, ", ");
+}
+
+// The small build lacks this writer, and must say so before a capture is taken for it.
+absl::StatusOr<const Format*> IfBuilt(const Format& format) {
+  if (format.write == StreamFirefox)
+    RETURN_IF_ERROR(format.write(Profile(), {}, [](auto) { return absl::OkStatus(); }));
+  return &format;
 }
 
 absl::Status RefuseOtherTools(absl::string_view start) {
@@ -99,7 +112,8 @@ absl::StatusOr<Profile> Read(Input& input, const ReadOptions& options) {
     const absl::string_view start = input.Peek(look).substr(0, look);
     for (const Format& format : kFormats) {
       if (format.recognize == nullptr || !format.recognize(start)) continue;
-      if (format.read == ReadFolded) RETURN_IF_ERROR(RefuseOtherTools(start));
+      if (format.read == ReadFolded || format.read == ReadSpeedscope)
+        RETURN_IF_ERROR(RefuseOtherTools(start));
       Profile profile;
       RETURN_IF_ERROR(format.read(input, options, profile));
       if (!absl::IsDataLoss(input.status())) RETURN_IF_ERROR(input.status());
@@ -122,7 +136,7 @@ absl::Span<const Format> Formats() { return kFormats; }
 
 absl::StatusOr<const Format*> FormatNamed(absl::string_view name) {
   for (const Format& format : kFormats) {
-    if (format.write != nullptr && name == format.name) return &format;
+    if (format.write != nullptr && name == format.name) return IfBuilt(format);
   }
   return absl::InvalidArgumentError(
       absl::StrCat("there is no format '", name, "'; the formats are ", Choices(&Format::name)));
@@ -131,7 +145,7 @@ absl::StatusOr<const Format*> FormatNamed(absl::string_view name) {
 absl::StatusOr<const Format*> FormatOfPath(absl::string_view path) {
   for (const Format& format : kFormats) {
     if (format.extension != nullptr && absl::EndsWithIgnoreCase(path, format.extension)) {
-      return &format;
+      return IfBuilt(format);
     }
   }
   return absl::InvalidArgumentError(

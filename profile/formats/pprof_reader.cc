@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -38,6 +39,36 @@ Numbers NumbersOf(absl::string_view message) {
   return numbers;
 }
 
+// Messages by their ids. The format reserves 0, but some writers count from there, and Pyroscope's
+// SDK for .NET has left all functions without an id, and referred to them by position from 1.
+class Table {
+ public:
+  void Add(absl::string_view message) {
+    if (const uint64_t id = NumbersOf(message)[pprof::kId]) {
+      by_id_[id] = message;
+    } else {
+      without_id_.push_back(message);
+    }
+  }
+
+  std::optional<absl::string_view> Find(uint64_t id) const {
+    if (const auto found = by_id_.find(id); found != by_id_.end()) return found->second;
+    if (id == 0 && without_id_.size() == 1) return without_id_[0];
+    if (by_id_.empty() && id - 1 < without_id_.size()) return without_id_[id - 1];
+    return std::nullopt;
+  }
+
+  absl::string_view At(uint64_t id) const {
+    const std::optional<absl::string_view> found = Find(id);
+    if (!found) throw Malformed{"a location or function is missing"};
+    return *found;
+  }
+
+ private:
+  absl::flat_hash_map<uint64_t, absl::string_view> by_id_;
+  std::vector<absl::string_view> without_id_;
+};
+
 class PprofReader {
  public:
   PprofReader(const ReadOptions& options, Profile& profile)
@@ -65,29 +96,24 @@ class PprofReader {
 
  private:
   using Owner = std::tuple<SeriesId, ThreadId, AttributesId>;
-  using Table = absl::flat_hash_map<uint64_t, absl::string_view>;
 
   // Notes where everything is, since a message may come before those that it refers to.
   absl::Status Scan(absl::string_view bytes) {
     constexpr size_t kBytesPerEntry = 32;
     size_t entries = 0;
     for (wire::Reader in = wire::Open(bytes); in.next();) {
-      const auto file_by_id = [&](Table& table) {
-        const absl::string_view message = wire::Bytes(in);
-        table[NumbersOf(message)[pprof::kId]] = message;
-      };
       switch (in.tag()) {
         case pprof::kSampleType:
           type_messages_.push_back(wire::Bytes(in));
           break;
         case pprof::kMapping:
-          file_by_id(mappings_);
+          mappings_.Add(wire::Bytes(in));
           break;
         case pprof::kLocation:
-          file_by_id(locations_);
+          locations_.Add(wire::Bytes(in));
           break;
         case pprof::kFunction:
-          file_by_id(functions_);
+          functions_.Add(wire::Bytes(in));
           break;
         case pprof::kString:
           strings_.push_back(wire::Bytes(in));
@@ -113,12 +139,6 @@ class PprofReader {
   absl::string_view String(uint64_t index) const {
     if (index >= strings_.size()) throw Malformed{"a string is missing; is the file cut short?"};
     return strings_[index];
-  }
-
-  static absl::string_view Find(const Table& table, uint64_t id) {
-    const auto found = table.find(id);
-    if (found == table.end()) throw Malformed{"a location or function is missing"};
-    return found->second;
   }
 
   void ReadTypes(const Numbers& top) {
@@ -197,7 +217,7 @@ class PprofReader {
     stack_.clear();
     for (auto id = ids_.rbegin(); id != ids_.rend() && stack_.size() <= kMaxFramesRead; ++id) {
       const auto [chain, is_new] = chains_.try_emplace(*id);
-      if (is_new) chain->second = ReadLocation(Find(locations_, *id));
+      if (is_new) chain->second = ReadLocation(locations_.At(*id));
       stack_.insert(stack_.end(), chain->second.begin(), chain->second.end());
     }
     return sink_.Add(sample, stack_);
@@ -231,8 +251,8 @@ class PprofReader {
   // Outermost first.
   std::vector<FrameId> ReadLocation(absl::string_view message) {
     const Numbers location = NumbersOf(message);
-    const auto found = mappings_.find(location[pprof::kLocationMapping]);
-    const Numbers mapping = found == mappings_.end() ? Numbers{} : NumbersOf(found->second);
+    const Numbers mapping =
+        NumbersOf(mappings_.Find(location[pprof::kLocationMapping]).value_or(""));
     const absl::string_view module = String(mapping[pprof::kMappingFile]);
     const bool kernel = absl::StartsWith(module, "[kernel");
     uint64_t address = location[pprof::kLocationAddress];
@@ -246,7 +266,8 @@ class PprofReader {
     for (wire::Reader in = wire::Open(message); in.next(pprof::kLocationLine);) {
       const Numbers line = NumbersOf(wire::Bytes(in));
       const uint64_t id = line[pprof::kLineFunction];
-      const Numbers function = id == 0 ? Numbers{} : NumbersOf(Find(functions_, id));
+      const Numbers function =
+          NumbersOf(id == 0 ? functions_.Find(0).value_or("") : functions_.At(id));
       foreign.lines.push_back(
           {String(function[pprof::kFunctionName]), String(function[pprof::kFunctionSystemName]),
            String(function[pprof::kFunctionFile]), static_cast<uint32_t>(line[pprof::kLineNumber]),

@@ -9,8 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
-#include "base/text.h"
+#include "profile/formats/common/json.h"
 #include "profile/formats/common/reader.h"
 
 namespace brazier {
@@ -18,42 +17,9 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr size_t kTreeBytesPerByte = 16;  // what the parsed JSON may cost
-constexpr size_t kMaxNesting = 64;
+constexpr char kName[] = "speedscope";
 
-std::string Quoted(absl::string_view text) { return Json(ValidUtf8(text)).dump(); }
-
-absl::Status Invalid(absl::string_view why) {
-  return absl::InvalidArgumentError(absl::StrCat("the speedscope file is invalid: ", why));
-}
-
-// Gives the brackets that would close text that is cut short, after dropping the unfinished value
-// from `text`. Whole text needs none.
-absl::StatusOr<std::string> Closers(absl::string_view& text) {
-  std::string open, open_at_comma;
-  size_t comma = 0;
-  bool in_string = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (in_string) {
-      at += c == '\\';
-      in_string = c != '"';
-    } else if (c == '"') {
-      in_string = true;
-    } else if (c == '[' || c == '{') {
-      open += c == '[' ? ']' : '}';
-      if (open.size() > kMaxNesting) return Invalid("it is nested too deeply");
-    } else if ((c == ']' || c == '}') && !open.empty()) {
-      open.pop_back();
-    } else if (c == ',' && open.size() <= 4) {  // not within one stack or event
-      comma = at;
-      open_at_comma = open;
-    }
-  }
-  if (open.empty()) return "";
-  text = text.substr(0, comma);
-  return std::string(open_at_comma.rbegin(), open_at_comma.rend());
-}
+absl::Status Invalid(absl::string_view why) { return InvalidFile(kName, why); }
 
 class SpeedscopeReader {
  public:
@@ -189,24 +155,9 @@ bool IsSpeedscope(absl::string_view start) {
 }
 
 absl::Status ReadSpeedscope(Input& input, const ReadOptions& options, Profile& profile) {
-  ASSIGN_OR_RETURN(absl::string_view text, input.Rest(options.max_bytes / kTreeBytesPerByte));
-  // A pasted file may have a comment above it, or a Markdown fence around it.
-  text.remove_prefix(std::min(text.find('{'), text.size()));
-  text = absl::StripSuffix(absl::StripTrailingAsciiWhitespace(text), "```");
-  ASSIGN_OR_RETURN(const std::string closers, Closers(text));
-  const bool cut = !closers.empty();
-  absl::Status status;
-  try {
-    const Json file =
-        Json::parse(ValidUtf8(text) + closers, nullptr, true, /*ignore_comments=*/true);
-    status = SpeedscopeReader(options, profile, cut).Read(file);
-  } catch (const Json::exception& error) {
-    status = Invalid(Printable(absl::string_view(error.what()).substr(0, 300)));
-  }
-  if (!cut) return status;
-  if (profile.samples.empty()) return absl::DataLossError("the speedscope file is cut short");
-  RETURN_IF_ERROR(status);
-  return Tolerate(options, "it is cut short");
+  return ReadJson(input, options, profile, kName, [&](const Json& file, bool cut) {
+    return SpeedscopeReader(options, profile, cut).Read(file);
+  });
 }
 
 std::string WriteSpeedscope(const Profile& profile, const WriteOptions& options) {
@@ -221,7 +172,7 @@ std::string WriteSpeedscope(const Profile& profile, const WriteOptions& options)
   }
   std::string frames, samples, weights;
   for (const std::string& name : stacks.names) {
-    absl::StrAppend(&frames, frames.empty() ? "" : ",\n", "{\"name\":", Quoted(name), "}");
+    absl::StrAppend(&frames, frames.empty() ? "" : ",\n", "{\"name\":", JsonQuoted(name), "}");
   }
   int64_t total = 0;
   for (const FoldedStacks::Line& line : stacks.lines) {
@@ -233,14 +184,15 @@ std::string WriteSpeedscope(const Profile& profile, const WriteOptions& options)
   }
   const std::string& unit = stacks.count_name;
   const bool known = unit == "nanoseconds" || unit == "microseconds" || unit == "bytes";
-  const std::string name = Quoted(options.title.empty() ? "Profile" : options.title);
+  const std::string name = JsonQuoted(options.title.empty() ? "Profile" : options.title);
   // The weights come before the samples, so that a file that is cut short is still of use.
   return absl::StrCat(
       R"({"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"brazier",)",
       "\"name\":", name, ",\n\"shared\":{\"frames\":[\n", frames, "]},\n",
-      R"("profiles":[{"type":"sampled","name":)", name, ",\"unit\":", Quoted(known ? unit : "none"),
-      R"(,"startValue":0,"endValue":)", FormatDecimal(total, stacks.decimals), ",\n\"weights\":[",
-      weights, "],\n\"samples\":[\n", samples, "]}]}\n");
+      R"("profiles":[{"type":"sampled","name":)", name,
+      ",\"unit\":", JsonQuoted(known ? unit : "none"), R"(,"startValue":0,"endValue":)",
+      FormatDecimal(total, stacks.decimals), ",\n\"weights\":[", weights, "],\n\"samples\":[\n",
+      samples, "]}]}\n");
 }
 
 }  // namespace brazier

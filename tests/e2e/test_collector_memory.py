@@ -21,7 +21,7 @@ if SANITIZED:
     pytest.skip("a sanitizer's own memory dwarfs the limit", allow_module_level=True)
 
 MIB = 1 << 20
-FORMATS = ["folded", "svg", "perf-script", "pprof", "speedscope", "data", "html"]
+FORMATS = ["folded", "svg", "perf-script", "pprof", "speedscope", "firefox", "data", "html"]
 REFUSALS = {413, 422, 429}
 
 

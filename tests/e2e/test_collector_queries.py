@@ -1,6 +1,7 @@
 """The query routes, uploads and captures, on samples whose answer is known."""
 
 import gzip
+import json
 import random
 import time
 from collections import Counter
@@ -209,6 +210,13 @@ def test_query_command_writes_what_reads_back(shop, tmp_path, extension):
     folded = brazier("convert", path, "-o", "-", "--format", "folded").stdout
     assert folded.endswith("main;ship;deflate 6000\n")
     assert "deflate" in (tmp_path / "out.svg").read_text()
+
+
+def test_firefoxs_format_has_each_samples_time(shop):
+    saved = json.loads(brazier("query", '{pod="logs-0"}', "--from", "now-1d", "--url", shop.url,
+                               "--format", "firefox").stdout)
+    [samples] = [thread["samples"] for thread in saved["threads"]]
+    assert sum(samples["weight"]) == 6000 and len(set(samples["time"])) > 1
 
 
 def test_query_command_adds_up_repeated_filters(shop):

@@ -178,9 +178,11 @@ def test_refusals(make, message):
 
 
 OTHER_TEXTS = {
-    "bcc": ("Sampling at 49 Hertz\n\n    add\n    main\n    -                cart (7)\n        3\n",
-            "a bcc tool's text; run the tool with -f"),
-    "dtrace": ("\n     cart`add+0x4\n     cart`main+0x9\n       3\n", "DTrace's text"),
+    "bcc's wake-ups": ("\n    waker:           a 7\n    f\n    target:          b 8\n        3\n",
+                       "run that with -f"),
+    "a histogram": ("\n     cart`add\n   value  --- Distribution --- count\n     3\n",
+                    "histograms"),
+    "a heap profile": ('{"head":{"callFrame":{"functionName":"(root)"}}}', "only .cpuprofile"),
     "callgrind": ("events: Ir\nfn=main\n" + "+1 5\n" * 500, "callgrind's format"),
     "a table": ("pid name\n" + "7 300\n" * 500, "1 of 501 lines are not folded stacks"),
     "an access log": ('10.0.0.1 - - [1/Jan/2027:10:00:00 +0000] "GET / HTTP/1.1" 200 2450\n' * 50,

@@ -37,7 +37,8 @@ def test_layers_include_only_those_below():
 
 
 def test_nothing_outside_its_folder_names_a_runtime():
-    """But for the two tables: agent/runtimes/CMakeLists.txt and profile/frame_kinds.json."""
+    """But for the two tables: agent/runtimes/CMakeLists.txt and profile/frame_kinds.json; and
+    for the readers of the files that one runtime writes."""
     folders = [path.name for path in (ROOT / "agent/runtimes").iterdir() if path.is_dir()]
     assert len(folders) >= 4
     own = [name for name in folders if name != "perf_map"]  # which is a format and a command too
@@ -50,5 +51,7 @@ def test_nothing_outside_its_folder_names_a_runtime():
                if path.suffix in (".c", ".cc", ".h", ".ts", ".tsx", ".txt", ".yaml")
                and not {"node_modules", "tests"} & set(path.relative_to(ROOT).parts)
                and path.parent.parent != ROOT / "agent/runtimes"]
-    assert [path.relative_to(ROOT) for path in sources if pattern.search(path.read_text())] == [
-        Path("agent/runtimes/CMakeLists.txt")]
+    naming = [path for path in sources if pattern.search(path.read_text())]
+    assert {str(path.relative_to(ROOT)) for path in naming} == {
+        "agent/runtimes/CMakeLists.txt", "profile/formats/foreign/cpuprofile.cc",
+        "profile/formats/foreign/jfr_constants.cc", "profile/ecosystems.h"}

@@ -10,7 +10,7 @@ function(brazier_fuzzer name)
   target_link_libraries(${name}_fuzzer PRIVATE ${ARGN})
 endfunction()
 
-foreach(reader bpftrace data folded perf_data perf_script pprof speedscope)
+foreach(reader bcc bpftrace cpuprofile data dtrace folded jfr perf_data perf_script pprof speedscope)
   brazier_fuzzer(${reader} formats)
 endforeach()
 

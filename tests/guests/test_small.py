@@ -18,13 +18,15 @@ def test_it_is_under_six_megabytes(tmp_path):
 @pytest.fixture(scope="module")
 def guest(tmp_path_factory):
     with Guest("arm64-6.1", tmp_path_factory.mktemp("guest"), build=BUILD) as booted:
-        booted.shell("echo 'main;work 3' > a.folded")
+        booted.shell("echo 'main;work 3' > a.folded; printf 'FLR\\0' > a.jfr")
         yield booted
 
 
 @pytest.mark.parametrize("command, lacking", [
     *((name, f"'{name}'") for name in ("view", "agent", "collector", "query", "upload", "migrate")),
     ("record -o a.html touch ran", "web UI"),
+    ("record -o a.firefox.json touch ran", "writer of Firefox's format"),
+    ("fold a.jfr", "reader of JFR"),
     ("diff --url https://127.0.0.1:8443 {} a.folded", "TLS"),
     ("stat -e inst_retired.any touch ran", "names for one processor"),
 ])

@@ -5,26 +5,11 @@
 #include "absl/strings/match.h"
 #include "agent/elf/find_symbols.h"
 #include "agent/runtimes/hotspot/methods.h"
-#include "agent/runtimes/hotspot/names.h"
 #include "agent/runtimes/hotspot/objects.h"
+#include "profile/java_names.h"
 
 namespace brazier {
 namespace {
-
-// "[[B" becomes "byte[][]".
-std::string SourceName(absl::string_view name) {
-  const size_t depth = std::min(name.find_first_not_of('['), name.size());
-  name.remove_prefix(depth);
-  std::string element =
-      StableClassName(depth > 0 && name.size() > 2 ? name.substr(1, name.size() - 2) : name);
-  constexpr const char* kPrimitives[] = {"Bbyte", "Cchar", "Ddouble", "Ffloat",
-                                         "Iint",  "Jlong", "Sshort",  "Zboolean"};
-  for (const char* primitive : kPrimitives) {
-    if (depth > 0 && name.size() == 1 && name[0] == primitive[0]) element = primitive + 1;
-  }
-  for (size_t i = 0; i < depth; ++i) element += "[]";
-  return element;
-}
 
 class JavaHeap : public Heap {
  public:
@@ -64,7 +49,7 @@ class JavaHeap : public Heap {
 
   std::string ClassName(uint64_t klass) override {
     const JvmLayout& vm = jvm_.layout;
-    return SourceName(ReadSymbol(memory_, vm, memory_.Get(klass + vm.stepper.class_name)));
+    return StableTypeName(ReadSymbol(memory_, vm, memory_.Get(klass + vm.stepper.class_name)));
   }
 
   // The survivor spaces and the old generation.

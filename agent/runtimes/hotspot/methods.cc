@@ -1,8 +1,8 @@
 #include "agent/runtimes/hotspot/methods.h"
 
 #include "absl/strings/str_cat.h"
-#include "agent/runtimes/hotspot/names.h"
 #include "base/text.h"
+#include "profile/java_names.h"
 
 namespace brazier {
 namespace {

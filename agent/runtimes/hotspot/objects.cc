@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "agent/runtimes/hotspot/methods.h"
-#include "agent/runtimes/hotspot/names.h"
 #include "agent/runtimes/script_names.h"
+#include "profile/java_names.h"
 
 namespace brazier {
 namespace {

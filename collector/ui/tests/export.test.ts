@@ -31,6 +31,7 @@ test("the selected samples export in every format", async (page, { url }) => {
   assert.match((await exported(page, "SVG")).toString(), /<svg[^]*vfs_write/);
   assert.match(gunzipSync(await exported(page, "pprof")).toString(), /vfs_write/);
   assert.match((await exported(page, "speedscope")).toString(), /speedscope[^]*vfs_write/);
+  assert.match((await exported(page, "Firefox")).toString(), /stringArray[^]*vfs_write/);
   assert.match((await exported(page, "Self-contained")).toString(), /id="profiles">H4sI/);
 });
 

@@ -14,6 +14,7 @@ const FORMATS: Record<ExportFormat, [name: string, extension: string]> = {
   pprof: ["pprof", ".pb.gz"],
   folded: ["Folded stacks", ".folded"],
   speedscope: ["speedscope", ".speedscope.json"],
+  firefox: ["Firefox Profiler", ".firefox.json"],
 };
 
 function save(blob: Blob, name: string) {

@@ -12,7 +12,7 @@ async function failure(response: Response): Promise<SourceError> {
 }
 
 export class HttpSource implements Source {
-  readonly formats: ExportFormat[] = ["svg", "html", "pprof", "folded", "speedscope"];
+  readonly formats: ExportFormat[] = ["svg", "html", "pprof", "folded", "speedscope", "firefox"];
 
   constructor(
     private readonly token: string,

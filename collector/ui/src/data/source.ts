@@ -2,7 +2,7 @@
 import { inTermsOfControls } from "../text/controls";
 import type { Capture, CaptureRequest, Params, Routes } from "./api";
 
-export type ExportFormat = "svg" | "html" | "pprof" | "folded" | "speedscope";
+export type ExportFormat = "svg" | "html" | "pprof" | "folded" | "speedscope" | "firefox";
 
 export interface Source {
   get<R extends keyof Routes>(route: R, params: Params, signal?: AbortSignal): Promise<Routes[R]>;

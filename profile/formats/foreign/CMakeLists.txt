@@ -1,0 +1,1 @@
+brazier_library(foreign_formats format_common http)

@@ -1,0 +1,5 @@
+#include "tests/fuzz/reader.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  return brazier::FuzzReader("cpuprofile", data, size);
+}
