@@ -11,8 +11,8 @@ Counter refused("brazier_agent_refused_inputs_total",
 
 const char* NameOf(Refusal refusal) {
   constexpr const char* kNames[] = {
-      "symbol table", "go table",     "debug file", "minidebuginfo", "dwarf",
-      "dwarf cpu",    "changed file", "download",   "perf map file", "perf map entry"};
+      "symbol table", "go table", "debug file",    "minidebuginfo",  "dwarf",     "dwarf cpu",
+      "changed file", "download", "perf map file", "perf map entry", "source map"};
   return kNames[static_cast<int>(refusal)];
 }
 

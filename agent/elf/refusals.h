@@ -18,6 +18,7 @@ enum class Refusal {
   kDownload,       // a debuginfod server failed, or sent another file
   kPerfMapFile,    // not a regular file, corrupt, or too large
   kPerfMapEntry,   // malformed, or pushed out by newer ones
+  kSourceMap,      // corrupt, too large, or not the script's
 };
 
 // Any thread may call these. `what` goes to the debug log.

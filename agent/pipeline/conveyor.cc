@@ -129,15 +129,22 @@ void Conveyor::Walk(SampleBatch& batch, bool name_soon) {
     if (!sample.destination->options().hits) sample.raw.frames = std::vector<bz_frame>();
     Charge::Account& account = AccountsOf(sample).namer;
     const size_t located_bytes = sample.frames.size() * sizeof(LocatedFrame);
-    walked_.Add(std::move(sample), account, located_bytes);
-    if (walked_.bytes > queue_budget_ / kBatches) Release();
+    Gathering& next = detour_.Needs(sample) ? held_ : walked_;
+    next.Add(std::move(sample), account, located_bytes);
+    if (next.bytes > queue_budget_ / kBatches) Release();
   }
-  if (name_soon) Release();
+  if (name_soon || !held_.batch.empty()) Release();
 }
 
 void Conveyor::Release() {
-  if (walked_.batch.empty()) return;
-  name_stage_.Post([this, batch = walked_.Take()] { namer_.Deliver(*batch); });
+  if (!walked_.batch.empty())
+    name_stage_.Post([this, batch = walked_.Take()] { namer_.Deliver(*batch); });
+  if (const size_t bytes = held_.bytes; !held_.batch.empty()) Hold(held_.Take(), bytes);
+}
+
+void Conveyor::Hold(const std::shared_ptr<SampleBatch>& batch, size_t bytes) {
+  detour_.Hold(batch, bytes,
+               [this, batch] { name_stage_.Post([this, batch] { namer_.Deliver(*batch); }); });
 }
 
 void Conveyor::Prepare(std::shared_ptr<const ProcessImage> image, uint64_t now) {
@@ -156,6 +163,14 @@ void Conveyor::Inspect(std::shared_ptr<const ProcessImage> image,
   seen_.try_emplace(image->serial);
   walk_stage_.Post([this, now, image = std::move(image), destination = std::move(destination)] {
     SampleBatch batch = walker_.Inspect({.time = now, .image = image, .destination = destination});
+    Release();
+    size_t bytes = 0;
+    bool waits = false;
+    for (SampleInFlight& sample : batch) {
+      bytes += sizeof sample + sample.frames.size() * sizeof(LocatedFrame);
+      waits |= detour_.Needs(sample);
+    }
+    if (waits) return Hold(std::make_shared<SampleBatch>(std::move(batch)), bytes);
     // One process at a time, since these are outside the queue's budget.
     if (!batch.empty()) OnNamer([&] { namer_.Deliver(batch); });
   });
@@ -202,7 +217,7 @@ void Conveyor::Flush(std::function<void()> done) {
   Send();
   walk_stage_.Post([this, done = std::move(done)] {
     Release();
-    name_stage_.Post(done);
+    detour_.After([this, done] { name_stage_.Post(done); });
   });
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "agent/pipeline/detour.h"
 #include "agent/pipeline/namer.h"
 #include "agent/pipeline/repeats.h"
 #include "agent/pipeline/stage.h"
@@ -79,9 +80,10 @@ class Conveyor {
   void Send();
   void OnNamer(const std::function<void()>& job);  // waits for it
 
-  // These two run on the walker's thread.
+  // These run on the walker's thread.
   void Walk(SampleBatch& batch, bool name_soon);
   void Release();
+  void Hold(const std::shared_ptr<SampleBatch>& batch, size_t bytes);
 
   const size_t queue_budget_;
   Accounts continuous_, captures_;
@@ -89,8 +91,9 @@ class Conveyor {
   // Each stage is destroyed, and so finished, before what it uses or feeds.
   Namer namer_;
   Stage name_stage_{"brazier-name"};
+  Detour detour_{queue_budget_ / 4};
   Walker walker_;
-  Gathering walked_;
+  Gathering walked_, held_;  // for the namer, and for the detour
   Stage walk_stage_{"brazier-walk"};
 
   // The serials that the walker has been given, with a count of their urgent samples.

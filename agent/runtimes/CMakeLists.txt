@@ -1,4 +1,7 @@
 brazier_library(runtimes jit processes profile unwind unwind_tables)
+if(NOT BRAZIER_SMALL)
+  target_link_libraries(runtimes PUBLIC source_maps)
+endif()
 
 # brazier_runtime(FOLDER [FULL_BPF] [ON PROCESSOR...]) builds a runtime, with FOLDER.bpf.c if that is
 # there. With FULL_BPF, it has no program for the kernels that need agent/bpf/baseline.h.

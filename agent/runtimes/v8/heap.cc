@@ -44,6 +44,15 @@ char16_t CharacterAt(absl::string_view bytes, size_t at, size_t width) {
 
 }  // namespace
 
+// Node's own modules are known by their whole names, such as node:internal/timers.
+std::string JavascriptName(absl::string_view function, absl::string_view file,
+                           uint32_t start_line) {
+  std::string place(absl::StartsWith(file, "node:") ? file : BaseName(file));
+  if (function.empty() && !place.empty() && start_line != 0)
+    absl::StrAppend(&place, ":", start_line);
+  return ScriptFrameName(function.empty() ? "(anonymous)" : function, place);
+}
+
 uint64_t V8Heap::Current(uint64_t object) {
   const uint64_t map = memory_.Get(object);
   return map % 8 == 0 ? map : object;
@@ -61,8 +70,8 @@ std::string V8Heap::ByteArray(uint64_t array) {
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by `depth`
-bool V8Heap::VisitText(uint64_t string, uint64_t from, uint64_t count, int depth,
-                       TextVisitor visit) {
+bool V8Heap::VisitPieces(uint64_t string, uint64_t from, uint64_t count, int depth,
+                         PieceVisitor visit) {
   const int type = bz_v8_type(env_, string);
   if (type < 0 || type >= BZ_V8_FIRST_NOT_STRING || depth > kMaxStringDepth) return false;
   const uint64_t length = memory_.Get<uint32_t>(string + kStringLength);
@@ -80,23 +89,36 @@ bool V8Heap::VisitText(uint64_t string, uint64_t from, uint64_t count, int depth
       from += bz_v8_integer(memory_.Get(string + kStringSecond));
       [[fallthrough]];
     case kThin:
-      return VisitText(Member(string, kStringBody), from, count, depth + 1, visit);
+      return VisitPieces(Member(string, kStringBody), from, count, depth + 1, visit);
     case kCons: {
       const uint64_t first = Member(string, kStringBody);
       const uint64_t first_length = memory_.Get<uint32_t>(first + kStringLength);
       const uint64_t skipped = std::min(from, first_length);
       const uint64_t taken = std::min(count, first_length - skipped);
-      return VisitText(first, from, count, depth + 1, visit) &&
-             VisitText(Member(string, kStringSecond), from - skipped, count - taken, depth + 1,
-                       visit);
+      return VisitPieces(first, from, count, depth + 1, visit) &&
+             VisitPieces(Member(string, kStringSecond), from - skipped, count - taken, depth + 1,
+                         visit);
     }
     default:
       return false;
   }
   const size_t width = (type & kOneByte) != 0 ? 1 : 2;
-  const std::string bytes = memory_.Bytes(data + from * width, count * width);
-  visit(bytes, width);
-  return !bytes.empty();
+  return visit({data + from * width, count, width});
+}
+
+bool V8Heap::VisitText(uint64_t string, uint64_t count, TextVisitor visit) {
+  return VisitPieces(string, 0, count, 0, [&](const TextPiece& piece) {
+    const std::string bytes = memory_.Bytes(piece.address, piece.count * piece.width);
+    visit(bytes, piece.width);
+    return !bytes.empty();
+  });
+}
+
+// V8 makes it one piece to compile it.
+std::optional<TextPiece> V8Heap::Source(uint64_t script) {
+  std::optional<TextPiece> whole;
+  const auto take = [&](const TextPiece& piece) { return !std::exchange(whole, piece); };
+  return VisitPieces(Member(script, kScriptSource), 0, UINT32_MAX, 0, take) ? whole : std::nullopt;
 }
 
 std::optional<std::string> V8Heap::Text(uint64_t string) {
@@ -104,7 +126,7 @@ std::optional<std::string> V8Heap::Text(uint64_t string) {
   const auto append = [&text](absl::string_view bytes, size_t width) {
     for (size_t at = 0; at < bytes.size(); at += width) text += CharacterAt(bytes, at, width);
   };
-  if (!VisitText(string, 0, kMaxScriptText, 0, append)) return std::nullopt;
+  if (!VisitText(string, kMaxScriptText, append)) return std::nullopt;
   return ToUtf8(text);
 }
 
@@ -120,7 +142,7 @@ const std::vector<int32_t>* V8Heap::FindLineEnds(uint64_t script) {
     }
     before += bytes.size() / width;
   };
-  if (!VisitText(Member(script, kScriptSource), 0, kMaxCountedSource, 0, add)) return nullptr;
+  if (!VisitText(Member(script, kScriptSource), kMaxCountedSource, add)) return nullptr;
   return &line_ends_.Insert(key, ends, ends.size() * sizeof(int32_t));
 }
 
@@ -165,13 +187,13 @@ std::string V8Heap::FileOf(uint64_t shared, uint64_t script) {
   return proved ? file : "";
 }
 
-std::optional<NamedFrame> V8Heap::Function(uint64_t shared, std::optional<int32_t> position) {
+std::optional<V8Frame> V8Heap::Function(uint64_t shared, std::optional<int32_t> position) {
   if (bz_v8_type(env_, shared) != layout_.shared_type) return std::nullopt;
   const uint64_t declared = bz_v8_name(env_, &layout_, shared);
   std::optional<std::string> name = declared != 0 ? Text(declared) : "";
   if (!name) return std::nullopt;
 
-  int32_t start = -1;
+  int32_t start = -1, end = -1;
   const uint64_t info = Member(shared, layout_.shared_name);
   if (bz_v8_type(env_, info) == layout_.scope_type) {
     bz_v8_scope scope{};
@@ -181,22 +203,25 @@ std::optional<NamedFrame> V8Heap::Function(uint64_t shared, std::optional<int32_
       if (name->empty()) name = Text(Member(slot, 0)).value_or("");
       slot += 8;
     }
-    start = bz_v8_integer(memory_.Get(layout_.major >= 13 ? info + kScopePositions : slot));
+    if (layout_.major >= 13) slot = info + kScopePositions;
+    start = bz_v8_integer(memory_.Get(slot));
+    end = bz_v8_integer(memory_.Get(slot + 8));
   }
-  NamedFrame frame = {.kind = FrameKind::kJavascript};
+  V8Frame frame = {{.kind = FrameKind::kJavascript}};
   const uint64_t script = Member(shared, layout_.shared_script);
   if (bz_v8_type(env_, script) == layout_.script_type) {
-    frame.file = FileOf(shared, script);
+    const std::string file = FileOf(shared, script);
+    frame.file = file;
     frame.start_line = Line(script, start);
     frame.line = Line(script, position.value_or(-1));
+    if (maps_ != nullptr && start >= 0 && end > start) {
+      frame.script =
+          maps_->Find(bz_v8_identity(env_, script, 0), file, [&] { return Source(script); });
+      frame.function = {*name, static_cast<uint32_t>(start), static_cast<uint32_t>(end)};
+      if (position >= 0) frame.function.position = *position;
+    }
   }
-  // Node's own modules are known by their whole names, such as node:internal/timers.
-  const absl::string_view file = frame.file;
-  std::string place(absl::StartsWith(file, "node:") ? file : BaseName(file));
-  if (name->empty() && !place.empty() && frame.start_line != 0) {
-    absl::StrAppend(&place, ":", frame.start_line);
-  }
-  frame.name = ScriptFrameName(name->empty() ? "(anonymous)" : *name, place);
+  frame.name = JavascriptName(*name, frame.file, frame.start_line);
   return frame;
 }
 
@@ -214,8 +239,8 @@ std::optional<int32_t> V8Heap::InterpretedPosition(uint64_t shared, int64_t offs
   return found ? std::optional(found->character) : std::nullopt;
 }
 
-std::vector<NamedFrame> V8Heap::AtMaglevCall(uint64_t shared, const bz_v8_code& code,
-                                             uint64_t address) {
+std::vector<V8Frame> V8Heap::AtMaglevCall(uint64_t shared, const bz_v8_code& code,
+                                          uint64_t address) {
   const uint64_t sizes = code.object + layout_.code_size;
   const std::string safepoints =
       memory_.Bytes(code.start + memory_.Get<uint32_t>(sizes),
@@ -225,11 +250,11 @@ std::vector<NamedFrame> V8Heap::AtMaglevCall(uint64_t shared, const bz_v8_code& 
   const uint64_t data = Member(code.object, layout_.code_data);
   const uint64_t literals = bz_v8_object(Element(data, build_.data_literals));
   const uint64_t start = Element(data, kFirstTranslationStart + int64_t{kEntrySize} * *number);
-  std::vector<NamedFrame> frames;
+  std::vector<V8Frame> frames;
   for (const InterpreterFrame& each : TranslatedFrames(
            ByteArray(bz_v8_object(Element(data, kTranslations))), bz_v8_integer(start))) {
     const uint64_t function = bz_v8_object(Element(literals, each.function));
-    std::optional<NamedFrame> frame =
+    std::optional<V8Frame> frame =
         Function(function, InterpretedPosition(function, each.bytecode_offset));
     if (!frame || (frames.empty() && function != shared) || frames.size() > kMaxInlineDepth)
       return {};
@@ -239,13 +264,12 @@ std::vector<NamedFrame> V8Heap::AtMaglevCall(uint64_t shared, const bz_v8_code& 
   return frames;
 }
 
-std::vector<NamedFrame> V8Heap::Compiled(uint64_t shared, const bz_v8_code& code,
-                                         uint64_t address) {
+std::vector<V8Frame> V8Heap::Compiled(uint64_t shared, const bz_v8_code& code, uint64_t address) {
   if (!build_.known) return {};
   const auto offset = static_cast<int64_t>(address - code.start);
   const std::string table = ByteArray(Member(code.object, layout_.code_data + kPositionsAfterData));
   std::optional<SourcePosition> position;
-  std::vector<NamedFrame> frames;
+  std::vector<V8Frame> frames;
   if (code.kind == layout_.baseline_kind) {
     const uint64_t bytecode = Bytecode(shared);
     const std::string program = memory_.Bytes(bytecode + layout_.bytecode_header,
@@ -265,13 +289,13 @@ std::vector<NamedFrame> V8Heap::Compiled(uint64_t shared, const bz_v8_code& code
     const uint64_t literals = bz_v8_object(Element(data, build_.data_literals));
     const uint64_t callee =
         call->function < 0 ? shared : bz_v8_object(Element(literals, call->function));
-    std::optional<NamedFrame> frame = Function(callee, position->character);
+    std::optional<V8Frame> frame = Function(callee, position->character);
     if (!frame) return {};
     frames.push_back(*std::move(frame));
     frames.back().flags = Frame::kInlined | Frame::kCompiled;
     position = call->position;
   }
-  std::optional<NamedFrame> outer = Function(shared, position ? position->character : -1);
+  std::optional<V8Frame> outer = Function(shared, position ? position->character : -1);
   if (!outer) return {};
   frames.push_back(*std::move(outer));
   frames.back().flags = Frame::kCompiled;

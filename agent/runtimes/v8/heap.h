@@ -4,8 +4,8 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
-#include "agent/runtimes/named_frames.h"
 #include "agent/runtimes/v8/collections.h"
+#include "agent/runtimes/v8/script_maps.h"
 
 namespace brazier {
 
@@ -17,8 +17,12 @@ class V8Heap {
   using LineEnds = NameCache::Table<std::vector<int32_t>>;
 
   V8Heap(ProcessHandle& process, const V8Build& build, V8Collections& collections,
-         LineEnds& line_ends)
-      : process_(process), collections_(collections), line_ends_(line_ends), build_(build) {
+         LineEnds& line_ends, ScriptMaps* maps)
+      : process_(process),
+        collections_(collections),
+        line_ends_(line_ends),
+        maps_(maps),
+        build_(build) {
     memory_.Forget();
   }
 
@@ -28,7 +32,7 @@ class V8Heap {
   bool HasStamp(uint64_t shared, uint32_t stamp);
 
   // `position` is in characters from the start of its script. Without one, there is no line.
-  std::optional<NamedFrame> Function(uint64_t shared, std::optional<int32_t> position);
+  std::optional<V8Frame> Function(uint64_t shared, std::optional<int32_t> position);
 
   // Zero if it has none.
   uint64_t Bytecode(uint64_t shared);
@@ -37,7 +41,7 @@ class V8Heap {
   std::optional<int32_t> InterpretedPosition(uint64_t shared, int64_t offset);
 
   // The function, and those inlined into it at the address. Empty if they cannot be read.
-  std::vector<NamedFrame> Compiled(uint64_t shared, const bz_v8_code& code, uint64_t address);
+  std::vector<V8Frame> Compiled(uint64_t shared, const bz_v8_code& code, uint64_t address);
 
   // Whether a file was left out for want of a proof, which a later sample will bring.
   bool provisional() const { return provisional_; }
@@ -48,16 +52,20 @@ class V8Heap {
   uint64_t Element(uint64_t array, int64_t index);
   int64_t Length(uint64_t array);
   std::string ByteArray(uint64_t array);
+  using PieceVisitor = absl::FunctionRef<bool(const TextPiece& piece)>;
+  bool VisitPieces(uint64_t string, uint64_t from, uint64_t count, int depth, PieceVisitor visit);
   using TextVisitor = absl::FunctionRef<void(absl::string_view bytes, size_t width)>;
-  bool VisitText(uint64_t string, uint64_t from, uint64_t count, int depth, TextVisitor visit);
+  bool VisitText(uint64_t string, uint64_t count, TextVisitor visit);
+  std::optional<TextPiece> Source(uint64_t script);
   std::optional<std::string> Text(uint64_t string);
   const std::vector<int32_t>* FindLineEnds(uint64_t script);
   uint32_t Line(uint64_t script, int32_t position);
-  std::vector<NamedFrame> AtMaglevCall(uint64_t shared, const bz_v8_code& code, uint64_t address);
+  std::vector<V8Frame> AtMaglevCall(uint64_t shared, const bz_v8_code& code, uint64_t address);
 
   ProcessHandle& process_;
   V8Collections& collections_;
   LineEnds& line_ends_;
+  ScriptMaps* maps_;  // may be null
   const V8Build& build_;
   bz_env* env_ = process_.env();
   RemoteMemory& memory_ = process_.memory();

@@ -44,12 +44,13 @@ class V8Process : public RuntimeProcess {
 
   bool Refresh(const ProcessImage& image) override {
     doubtful_.clear();
-    if (std::exchange(version_, image.version) == image.version) return false;
+    const bool noted = maps_ != nullptr && maps_->Refresh(image);
+    if (std::exchange(version_, image.version) == image.version) return noted;
     const auto before = std::exchange(layout.ranges, FindRanges(image));
     if (!layout.ranges.empty()) status = process_.CheckAccess(layout.ranges.front().start);
     if (absl::IsUnavailable(status)) status = absl::OkStatus();
     if (!status.ok()) layout.ranges.clear();
-    return layout.ranges != before || !status.ok();
+    return noted || layout.ranges != before || !status.ok();
   }
 
   void BeginWalk(bz_env&) override {
@@ -100,7 +101,11 @@ class V8Process : public RuntimeProcess {
         Placeholder("[unknown JavaScript code]", FrameKind::kJavascript, Frame::kUnnamed);
     // Keys hold the function's stamp, so an entry is right even when the function is gone.
     const Key key(packed.first, packed.second);
-    if (const SharedNames* known = names_.Find(key)) return *known;
+    if (const SharedNames* known = names_.Find(key)) {
+      const PendingNames* pending = (*known)->pending.get();
+      if (pending == nullptr || !pending->Ready()) return *known;
+      if (maps_->IsFinal(*pending)) return Keep(key, pending->Finish(**known));
+    }
     bz_v8_frame frame{};
     bz_v8_unpack(packed.first, packed.second, &frame);
     if (frame.tier == BZ_V8_REGEXP) return regexp;
@@ -109,12 +114,14 @@ class V8Process : public RuntimeProcess {
     const KnownFunctions::Function function = {frame.shared, frame.stamp,
                                                frame.tier == BZ_V8_COMPILED};
     V8Heap heap = Heap();
-    const auto names = std::make_shared<NamedFrames>(NamedFrames{Read(heap, frame)});
-    if (names->frames.empty() || !functions_.Accept(function, names->frames.front())) {
+    const std::vector<V8Frame> read = Read(heap, frame);
+    const auto names = std::make_shared<NamedFrames>(NamedFrames{{read.begin(), read.end()}});
+    if (maps_ != nullptr) names->pending = maps_->Originals(read);
+    if (read.empty() || !functions_.Accept(function, read.front(), names->pending)) {
       const SharedNames known = functions_.Find(function);
       return known != nullptr ? known : unknown;
     }
-    return heap.provisional() ? names : names_.Insert(key, names, names->bytes());
+    return heap.provisional() ? names : Keep(key, names);
   }
 
  private:
@@ -125,7 +132,11 @@ class V8Process : public RuntimeProcess {
     uint64_t time;
   };
 
-  V8Heap Heap() { return {process_, build_, collections_, line_ends_}; }
+  V8Heap Heap() { return {process_, build_, collections_, line_ends_, maps_.get()}; }
+
+  SharedNames Keep(const Key& key, const SharedNames& names) {
+    return names_.Insert(key, names, names->bytes());
+  }
 
   // V8 may map its built-ins a second time, close to the code that calls them.
   std::vector<RuntimeLayout::Range> FindRanges(const ProcessImage& image) const {
@@ -190,7 +201,7 @@ class V8Process : public RuntimeProcess {
   }
 
   // Empty if the function is gone. If only its code is, it has no line and nothing inlined.
-  std::vector<NamedFrame> Read(V8Heap& heap, const bz_v8_frame& frame) {
+  std::vector<V8Frame> Read(V8Heap& heap, const bz_v8_frame& frame) {
     constexpr uint64_t kSpan = uint64_t{1} << BZ_V8_PLACE_BITS;
     const uint64_t shared = heap.Current(frame.shared);
     if (!heap.HasStamp(shared, frame.stamp)) return {};
@@ -204,7 +215,7 @@ class V8Process : public RuntimeProcess {
         if (auto frames = heap.Compiled(shared, *code, address); !frames.empty()) return frames;
       }
     }
-    std::optional<NamedFrame> function = heap.Function(
+    std::optional<V8Frame> function = heap.Function(
         shared, frame.tier == BZ_V8_INTERPRETED ? heap.InterpretedPosition(shared, frame.place)
                                                 : std::nullopt);
     if (!function) return {};
@@ -223,6 +234,7 @@ class V8Process : public RuntimeProcess {
   NameCache::Table<SharedNames> names_{process_.cache()};
   V8Heap::LineEnds line_ends_{process_.cache()};
   KnownFunctions functions_{process_.cache()};
+  const std::unique_ptr<ScriptMaps> maps_ = ScriptMaps::Create(process_, facts);
 };
 
 }  // namespace

@@ -1,0 +1,1 @@
+brazier_library(source_maps elf http)

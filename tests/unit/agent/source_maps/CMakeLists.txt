@@ -1,0 +1,1 @@
+brazier_test(source_maps source_maps)
