@@ -1,6 +1,7 @@
 // What the kernel's walk of CPython's frames and user space agree on. C, for BPF and the host.
 #pragma once
 
+#include "agent/unwind/hash_text.h"
 #include "agent/unwind/heap_frames.h"
 
 // Offsets in bytes, and one size. scripts/python-offsets.py says which member each one is.
@@ -97,17 +98,8 @@ BZ_INLINE __u64 bz_py_hash_text(struct bz_env* env, const struct bz_py_settings*
                                 __u64 object) {
   struct bz_py_text text;
   if (!bz_py_find_text(env, python, object, &text)) return 0;
-  __u64 hash = text.length;
-  if (!text.compact) return hash | 1;
-  const __u64 size = text.length * text.width;
-  const __u32 part = size < 63 ? size & 63 : 63;
-  __u64 words[8] = {};
-  if (!bz_read_memory(env, text.data, words, part)) return 0;
-  for (int i = 0; i < 8; ++i) hash = bz_mix(hash, words[i]);
-  if (size == part) return hash | 1;
-  if (!bz_read_memory(env, text.data + size - 63, words, 63)) return 0;
-  for (int i = 0; i < 8; ++i) hash = bz_mix(hash, words[i]);
-  return hash | 1;
+  if (!text.compact) return text.length | 1;
+  return bz_hash_text(env, text.length, text.data, text.length * text.width);
 }
 
 // Tells a code object from a later one at its address. Python's allocator hands the same addresses

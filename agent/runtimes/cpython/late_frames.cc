@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/bytes.h"
-
 namespace brazier {
 namespace {
 
@@ -11,29 +9,6 @@ constexpr uint64_t kLongestCall = 10;  // bytes of bytecode, with the instructio
 
 // The thread runs on while it is read, and a brief function is there for only some of the time.
 constexpr int kReadings = 4;
-
-// What the registers held in the native frame with this stack pointer, as far as is known.
-std::vector<uint64_t> RegistersAt(const SampledThread& thread, uint64_t sp) {
-  const auto walk = std::ranges::find(*thread.steps, sp,
-                                      [](const bz_walk& each) { return each.regs[BZ_REG_SP]; });
-  if (walk == thread.steps->end()) return {};
-  uint32_t kept = 1U << BZ_REG_FP;  // by a callee
-  for (int i = 0; i < BZ_SAVED_REGISTERS; ++i) kept |= 1U << bz_saved_register(i);
-  const uint32_t known = walk->after_call != 0 ? walk->known & kept : walk->known;
-  std::vector<uint64_t> words;
-  for (int i = 0; i < BZ_REGISTERS; ++i) {
-    if ((known >> i & 1) != 0) words.push_back(walk->regs[i]);
-  }
-  return words;
-}
-
-void AddStackWords(const StackCopy& stack, uint64_t start, uint64_t end,
-                   std::vector<uint64_t>& words) {
-  end = std::min(end, stack.base + stack.bytes.size());
-  for (uint64_t at = std::max(start, stack.base); at < end; at += 8) {
-    words.push_back(LoadAt<uint64_t>(stack.bytes, at - stack.base));
-  }
-}
 
 bool EndsWith(const PythonChain& chain, const PythonChain& outer) {
   const auto same = [](const PythonChain::Frame& a, const PythonChain::Frame& b) {
@@ -71,10 +46,9 @@ PythonChain LatePythonFrames::Read(const SampledThread& thread) {
 }
 
 bool LatePythonFrames::IsVouchedFor(const PythonChain::Frame& frame, const Traces& traces) {
-  const auto holds = [&](uint64_t word) { return std::ranges::binary_search(traces.all, word); };
-  if (frame.code == 0 || !holds(frame.address)) return false;
+  if (frame.code == 0 || !traces.Holds(frame.address)) return false;
   // Before 3.11 the bytecode is apart from the code object, and the interpreter keeps the latter.
-  if (python_.minor < 11) return holds(frame.code);
+  if (python_.minor < 11) return traces.Holds(frame.code);
   // Since then, one call runs many frames, and its part of the stack may point into past ones'
   // code. So a pointer that was spilled there counts only if the frame is still at that
   // instruction.
@@ -104,10 +78,7 @@ std::optional<size_t> LatePythonFrames::CutToSample(const SampledThread& thread,
                                                     absl::Span<const Call> calls, bool whole,
                                                     PythonChain& chain) {
   for (size_t call = 0; call < calls.size(); ++call) {
-    Traces traces = {RegistersAt(thread, calls[call].start)};
-    traces.all = traces.registers;
-    AddStackWords(*thread.stack, calls[call].start, calls[call].end, traces.all);
-    std::ranges::sort(traces.all);
+    const Traces traces(thread, calls[call].start, calls[call].end);
     for (size_t i = 0; i < chain.frames.size(); ++i) {
       if (!IsVouchedFor(chain.frames[i], traces) || !Fits(chain, i, calls.subspan(call), whole)) {
         continue;

@@ -9,6 +9,7 @@
 
 #include "agent/runtimes/cpython/chain.h"
 #include "agent/runtimes/placement.h"
+#include "agent/runtimes/traces.h"
 
 namespace brazier {
 
@@ -30,12 +31,6 @@ class LatePythonFrames {
     uint64_t start, end;
 
     bool Holds(uint64_t address) const { return address >= start && address < end; }
-  };
-
-  // The words that a call held at the sample. Those of its callees may be left from other calls.
-  struct Traces {
-    std::vector<uint64_t> registers;
-    std::vector<uint64_t> all;  // with its part of the stack, sorted
   };
 
   std::vector<Call> FindCalls(absl::Span<const bz_frame> native);
