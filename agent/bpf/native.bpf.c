@@ -8,6 +8,7 @@
 
 #include "agent/bpf/mappings.h"
 #include "agent/bpf/sealed.h"
+#include "agent/unwind/search_step.h"
 
 // From a line of code to a rule. At low rates everything is cold, and a hit here touches one cache
 // line where the searches touch about ten.
@@ -30,8 +31,16 @@ BZ_INLINE __u64 key_of(const struct bz_env* env, __u64 address) {
   return bz_mix(bz_mix(0, env->process.generation), address / LINE);
 }
 
+__noinline int step_by_search(__u32 context) {
+#ifdef BZ_X86_64
+  struct bz_env* env = bz_scratch(context);
+  if (env) bz_step_by_search(env, &env->walk, env->mapping.base, env->mapping.directory);
+#endif
+  return 0;
+}
+
 // Leaves the address's rule in `env->rule` and the cache, or stops the walk, or names another
-// stepper.
+// stepper, or steps without a rule.
 __noinline int load_rule(__u32 context, __u64 address) {
   struct bz_env* env = bz_scratch(context);
   if (!env) return 0;
@@ -40,6 +49,7 @@ __noinline int load_rule(__u32 context, __u64 address) {
     env->walk.stop = BZ_STOP_NEEDS_HOST;
     return 0;
   }
+  if (mapping->stepper != BZ_STEPPER_NATIVE && mapping->base != 0) return step_by_search(context);
   if (mapping->stop != BZ_WALKING || mapping->stepper != BZ_STEPPER_NATIVE) {
     env->walk.stop = mapping->stop;
     env->walk.stepper = mapping->stepper;

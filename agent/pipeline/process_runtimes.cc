@@ -83,6 +83,8 @@ std::vector<bz_mapping> ProcessRuntimes::Ranges() const {
     for (const RuntimeLayout::Range& range : each.process->layout.ranges) {
       ranges.push_back({.start = range.start,
                         .end = range.end,
+                        .base = range.callers,
+                        .directory = range.callers_size,
                         .stepper = each.runtime->stepper,
                         .part = range.part});
     }

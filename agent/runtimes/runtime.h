@@ -44,6 +44,10 @@ struct RuntimeLayout {
     uint64_t start = 0;
     uint64_t end = 0;
     uint8_t part = 0;  // for a stepper that has several kinds of code
+    // Set if the stepper only calls bz_step_by_search, with these. The kernel's native stepper then
+    // does that itself, since a stack may have more such frames than a walk has tail calls.
+    uint64_t callers = 0;
+    uint32_t callers_size = 0;
     bool operator==(const Range&) const = default;
   };
 
