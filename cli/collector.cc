@@ -73,6 +73,10 @@ int RunCollector(const Arguments& arguments) {
   flags.Add("--max-series", "N", &max_series, "The most label sets in the store");
   flags.Add("--query-timeout", &options.api.query_timeout, "The longest that a query may take");
   flags.AddSize("--query-memory", &options.api.query_memory, "The most that one query may gather");
+  flags.AddRepeated(
+      "--source-url", "[FOLDER=]URL",
+      [&](const std::string& text) { return options.api.source_links.Add(text); },
+      "Link hot lines to a repository. URL may hold {path}, {line} and any {LABEL}");
   AddAccessFlags(flags, options);
   flags.Footer("Each flag can also be set in the environment: --disk-limit is BRAZIER_DISK_LIMIT.");
   if (const auto status = flags.Parse(arguments)) return *status;

@@ -93,6 +93,8 @@ int RunView(const Arguments& arguments) {
   CollectorOptions options = CollectorOptions::ForView("", "127.0.0.1:0");
   flags.Positional("FILE", &paths, "Profiles to show or compare (default: brazier.data)");
   flags.Add("-o,--output", "FILE", &output, "Write a self-contained .html page, and do not serve");
+  flags.Add("--source-dir", "DIR", &options.api.source_dir,
+            "Show hot lines in this checkout's source");
   flags.Add("--http", "ADDR", &options.http_address, "Where to serve; port 0 picks a free one");
   flags.Add("--user-token-file", "FILE", &options.access.user_token_file, "Tokens that may read");
   flags.Add("--no-auth", &options.no_auth, "Listen beyond loopback without tokens");
@@ -103,6 +105,10 @@ int RunView(const Arguments& arguments) {
   }
   if (!output.empty() && output != "-" && !output.ends_with(".html")) {
     return UsageError("view writes only .html; 'brazier convert' writes the other formats");
+  }
+  if (const std::string& folder = options.api.source_dir; !folder.empty()) {
+    if (!output.empty()) return UsageError("a page holds no source; leave out -o or --source-dir");
+    if (!std::filesystem::is_directory(folder)) return UsageError(folder + " is no folder");
   }
   if (paths.empty()) paths = {"brazier.data"};
 

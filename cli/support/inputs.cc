@@ -17,8 +17,11 @@
 
 namespace brazier {
 
-Inputs::Inputs(Flags& flags) {
+Inputs::Inputs(const std::string& given_event) : given_event_(given_event) {
   options.warn = [](const std::string& text) { LogWarning("%s", text); };
+}
+
+Inputs::Inputs(Flags& flags) : Inputs(std::string()) {
   const auto set_event = [this](const std::string& name) {
     given_event_ = name;
     event = PerfEventName(name);

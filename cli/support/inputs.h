@@ -14,6 +14,8 @@ class Inputs {
  public:
   // Declares -e, --symfs and the filters.
   explicit Inputs(Flags& flags);
+  // For a command that has those flags from elsewhere.
+  explicit Inputs(const std::string& given_event);
   Inputs(const Inputs&) = delete;
   Inputs& operator=(const Inputs&) = delete;
 

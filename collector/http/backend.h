@@ -1,6 +1,7 @@
 #pragma once
 
 #include "collector/access/access.h"
+#include "collector/http/source_links.h"
 #include "collector/ingest/captures.h"
 
 namespace brazier {
@@ -16,6 +17,8 @@ struct ApiOptions {
     int number = 0;
     bool token = false, tls = false;
   } agent_port;  // what an agent needs to connect
+  SourceLinks source_links;
+  std::string source_dir;  // only for `view`
 };
 
 // What routes work with. Any thread may use it.

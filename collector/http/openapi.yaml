@@ -550,6 +550,7 @@ components:
             root, group, native, kernel, jit, incomplete, state, or a language that
             profile/frame_kinds.json lists. A kind from a later release of the agent is unknown.
         inlined: {type: boolean, description: In all its frames. Absent when false.}
+        own: {type: boolean, description: By its language's conventions it is the program's own. Absent when false.}
         file: {type: string}
         line: {type: integer, description: "Where the function starts, or else a sampled line"}
         module: {type: string}
@@ -677,6 +678,15 @@ components:
               line: {type: integer}
               self: {type: number}
               total: {type: number}
+              url: {type: string, description: By the collector's `--source-url`}
+        source:
+          type: object
+          description: Under `view --source-dir`, the text around the lines in the first one's file
+          properties:
+            error: {type: string, description: Why there is none}
+            path: {type: string}
+            doubtful: {type: boolean, description: The lines do not fit the text}
+            rows: {type: array, items: {type: object, properties: {line: {type: integer}, text: {type: string}}}}
     Cost:
       type: object
       required: [self, total, self_share, total_share, self_rate, total_rate]

@@ -6,6 +6,7 @@
 #include "profile/changes.h"
 #include "profile/levels.h"
 #include "profile/quality.h"
+#include "profile/views/source.h"
 
 namespace brazier {
 namespace {
@@ -20,6 +21,8 @@ Json FrameJson(const Function& function) {
       {"id", absl::StrFormat("%08x", function.Fingerprint())},
       {"name", std::string(function.name)},
       {"kind", std::string(function.label.empty() ? NamesOf(function.kind).id : "group")}};
+  const CodeName code = {function.kind, function.name, function.file, function.module};
+  if (function.label.empty() && RoleOf(code).part == CodeRole::kOwn) frame["own"] = true;
   if (function.inlined) frame["inlined"] = true;
   if (function.line != 0) frame["line"] = function.line;
   for (const auto& [key, text] :
@@ -116,30 +119,27 @@ absl::StatusOr<std::vector<Json>> GroupsJson(Profile& profile,
   return rows;
 }
 
-Json LinesJson(const Profile& profile, const std::vector<uint32_t>& is_other) {
-  std::map<std::pair<absl::string_view, uint32_t>, uint32_t> numbers;
-  std::vector<uint32_t> line_of_frame(profile.frame_count(), UINT32_MAX);
-  for (uint32_t id = 0; id < profile.frame_count(); ++id) {
-    const Frame& frame = profile.frame(FrameId{id});
-    if (frame.line == 0 || is_other[id] != 0) continue;
-    line_of_frame[id] =
-        numbers.try_emplace({profile.string(frame.file), frame.line}, numbers.size()).first->second;
+Json LinesJson(absl::Span<const HotLine> lines,
+               const std::function<std::string(const HotLine&)>& url_of) {
+  Json json = Json::array();
+  for (const HotLine& line : lines.subspan(0, kLinesOfFunction)) {
+    Json& entry = json.emplace_back(Json{{"file", std::string(line.code.file)},
+                                         {"line", line.line},
+                                         {"self", line.cost.self.weight},
+                                         {"total", line.cost.total.weight}});
+    if (const std::string url = url_of(line); !url.empty()) entry["url"] = url;
   }
-  const std::vector<Cost> costs = CostsOf(profile, profile.samples, line_of_frame, numbers.size());
-  std::multimap<int64_t, Json, std::greater<>> heaviest;
-  for (const auto& [place, number] : numbers) {
-    const Cost& cost = costs[number];
-    heaviest.emplace(cost.total.weight, Json{{"file", std::string(place.first)},
-                                             {"line", place.second},
-                                             {"self", cost.self.weight},
-                                             {"total", cost.total.weight}});
-    if (heaviest.size() > kLinesOfFunction) heaviest.erase(std::prev(heaviest.end()));
-  }
-  Json lines = Json::array();
-  for (const auto& [total, line] : heaviest) {
-    if (total > 0) lines.push_back(line);
-  }
-  return lines;
+  return json;
+}
+
+Json SourceJson(const std::string& folder, absl::Span<const HotLine> lines) {
+  const absl::StatusOr<Excerpt> source =
+      ExcerptFromFolder(folder, LinesOfFirstFile(lines.subspan(0, kLinesOfFunction)));
+  if (!source.ok()) return {{"error", std::string(source.status().message())}};
+  Json json = {{"path", source->path}, {"doubtful", source->doubtful}, {"rows", Json::array()}};
+  for (const Excerpt::Row& row : source->rows)
+    json["rows"].push_back({{"line", row.line}, {"text", row.text}});
+  return json;
 }
 
 double RateOf(const std::string& event, const std::string& unit, double seconds) {

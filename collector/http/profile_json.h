@@ -8,6 +8,7 @@
 #include "collector/query/query.h"
 #include "profile/call_tree.h"
 #include "profile/changes.h"
+#include "profile/views/hot_lines.h"
 
 namespace brazier {
 
@@ -23,8 +24,12 @@ absl::StatusOr<std::vector<Json>> GroupsJson(Profile& profile,
                                              size_t function_count,
                                              const std::vector<uint32_t>& shown);
 
-// The heaviest lines of a function, whose frames are 0 in `is_other`.
-Json LinesJson(const Profile& profile, const std::vector<uint32_t>& is_other);
+// The first of a function's lines. `url_of` may give "".
+Json LinesJson(absl::Span<const HotLine> lines,
+               const std::function<std::string(const HotLine&)>& url_of);
+
+// The source around those in the first one's file, or why there is none.
+Json SourceJson(const std::string& folder, absl::Span<const HotLine> lines);
 
 Json CostJson(const Cost& cost, const Json& summary);
 

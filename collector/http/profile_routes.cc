@@ -162,7 +162,8 @@ Answer GetSandwich(Call& call) {
   if (name.empty()) return BadParameter("function", "give a function's exact name");
   ASSIGN_OR_RETURN(const Query query, call.SampleQuery());
   ASSIGN_OR_RETURN(const int64_t max_nodes, MaxNodes(call));
-  ASSIGN_OR_RETURN(const Profile profile, Merged(call, query, {}));
+  const SourceLinks& links = call.options.source_links;
+  ASSIGN_OR_RETURN(const Profile profile, Merged(call, query, links.labels()));
   RETURN_IF_ERROR(call.ReserveForView({&profile, &profile}, sizeof(uint32_t), max_nodes));
 
   FunctionTable functions(query.filter.paths);
@@ -173,10 +174,17 @@ Answer GetSandwich(Call& call) {
     entry = functions[entry].name == name ? 0 : 1;
   }
   const Cost cost = CostsOf(profile, profile.samples, is_other, 1).front();
+  const std::vector<HotLine> lines = HotLines(profile, is_other);
+  const auto url_of = [&](const HotLine& line) {
+    return links.UrlOf(line, query.filter.rules.RoleOf(line.code).part == CodeRole::kOwn,
+                       profile.series(line.series).labels);
+  };
   Json json = {{"summary", SummaryJson(profile, query)},
                {"self", cost.self.weight},
                {"total", cost.total.weight},
-               {"lines", LinesJson(profile, is_other)}};
+               {"lines", LinesJson(lines, url_of)}};
+  if (!call.options.source_dir.empty() && !lines.empty())
+    json["source"] = SourceJson(call.options.source_dir, lines);
   using enum CallTreeBuilder::Direction;
   for (const auto direction : {kCallers, kCallees}) {
     CallTreeBuilder builder(functions);

@@ -92,9 +92,14 @@ function comparable(answer: unknown, origin: number): unknown {
     if (typeof value !== "object" || value === null) return value;
     if ((value as Summary).samples === 0) return { ...value, unit: undefined, tally: undefined };
     if (!("kind" in value)) return value;
-    const { id, name } = value as Frame;
+    const { name } = value as Frame;
     const lacking = name === "(none)" || (answer as Partial<Sandwich>).total === 0;
-    return { ...value, id: lacking ? undefined : id, file: undefined, line: undefined };
+    return {
+      ...value,
+      ...(lacking && { id: undefined, own: undefined }),
+      file: undefined,
+      line: undefined,
+    };
   });
   return text && JSON.parse(text);
 }

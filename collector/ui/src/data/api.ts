@@ -46,6 +46,8 @@ export interface Frame {
   name: string;
   kind: string;
   inlined?: boolean;
+  /** The program's own code, by its language's conventions. */
+  own?: boolean;
   file?: string;
   line?: number;
   module?: string;
@@ -129,13 +131,20 @@ export interface Functions {
 export interface Line extends Weights {
   file: string;
   line: number;
+  url?: string;
 }
+
+/** The text around the lines that are in the first one's file. */
+export type Excerpt =
+  | { path: string; doubtful: boolean; rows: { line: number; text: string }[] }
+  | { error: string };
 
 export interface Sandwich extends Weights {
   summary: Summary;
   callers: Tree;
   callees: Tree;
   lines: Line[];
+  source?: Excerpt;
 }
 
 export interface Cost extends Weights {

@@ -49,7 +49,7 @@ export function FlameCanvas(props: Props) {
   const cursor = pointed?.rows === rows ? pointed : undefined;
 
   const rootDepth = layout.tree.depth[root];
-  const thin = props.foldable ? thinRows(rows, rootDepth, height) : [];
+  const thin = props.foldable ? thinRows(layout, rows, rootDepth, height) : [];
   const unfolded = useApp().state.trunk !== "";
   const starts = rowStarts(rows.length, unfolded ? [] : thin);
   const extent = Math.max(starts[rows.length], height);

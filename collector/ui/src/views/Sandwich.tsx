@@ -5,7 +5,7 @@ import { Link } from "../components/controls";
 import { List } from "../components/List";
 import { Answer, Empty } from "../components/states";
 import { Timeline } from "../components/Timeline";
-import type { Sandwich as Data, Summary, Tree } from "../data/api";
+import type { Summary, Tree } from "../data/api";
 import { exactly, withLabels } from "../data/selector";
 import { byKind } from "../flame/colors";
 import { Details } from "../flame/Details";
@@ -18,6 +18,7 @@ import type { Scope } from "../state/scope";
 import { go } from "../state/url";
 import { baseName, PLACE_LABELS, placeName } from "../text/names";
 import { formatRateWithUnit, formatShare, rateOf } from "../text/units";
+import { Lines } from "./Lines";
 
 const MOST_ROWS = 9;
 
@@ -50,39 +51,6 @@ function Half({
         />
       </div>
     </>
-  );
-}
-
-function Lines({ lines, total }: Data) {
-  const known = lines.filter(({ line }) => line > 0);
-  return (
-    <section aria-label="Hot lines">
-      <h3>Hot lines</h3>
-      {known.length === 0 ? (
-        <p class="muted">This profile has no line numbers for the function.</p>
-      ) : (
-        <table class="list">
-          <thead>
-            <tr>
-              <th>Line</th>
-              <th class="number share">Self</th>
-              <th class="number share">Total</th>
-            </tr>
-          </thead>
-          <tbody>
-            {known.map((one) => (
-              <tr key={`${one.file}:${one.line}`}>
-                <td class="code" title={one.file}>
-                  {baseName(one.file)}:{one.line}
-                </td>
-                <ShareCell part={one.self} whole={total} />
-                <ShareCell part={one.total} whole={total} />
-              </tr>
-            ))}
-          </tbody>
-        </table>
-      )}
-    </section>
   );
 }
 

@@ -24,10 +24,10 @@ export class FunctionTable {
 
   readonly of = (site: Site | Frame): Frame =>
     getOrAdd(this.bySite, site, () => {
-      const { kind, inlined, file, line, module, label } = site;
+      const { kind, inlined, own, file, line, module, label } = site;
       const { id, name } = this.moved.get(site) ?? site;
       const known = getOrAdd(this.byName, `${id} ${name}`, () => {
-        return { id, name, kind, inlined, file, line, module, label };
+        return { id, name, kind, inlined, own, file, line, module, label };
       });
       known.inlined &&= inlined;
       if (known.kind === "native") known.kind = kind;
