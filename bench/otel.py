@@ -51,9 +51,15 @@ def child_of(pid: int) -> int:
 
 
 def lasting(pid: int) -> list[str]:
-    """The process and its descendants. perf gives up if one is gone, so brief ones are left out."""
-    before = family(pid)
-    time.sleep(0.2)
+    """The process and its descendants, once a server has forked its workers.
+
+    perf gives up if one is gone, so brief ones are left out.
+    """
+    for _ in range(10):
+        before = family(pid)
+        time.sleep(1)
+        if family(pid) == before:
+            break
     return [member.name for member in family(pid) if member in before]
 
 
@@ -100,12 +106,12 @@ def start_theirs(inside: list[str], program: str, folder: Path, stack: ExitStack
 
 def measure(profilers: dict[str, Profiler], pids: dict[str, int], folder: Path,
             end: float) -> dict[str, Minute]:
+    start, began = int(time.time()), time.monotonic()
+    before = {name: cpu_seconds(each.pid) for name, each in profilers.items()}
     with ExitStack() as stack:
         traces = {name: stack.enter_context(handlings(lasting(pid), folder / f"{name}.data"))
                   for name, pid in pids.items()}
-        start, began = int(time.time()), time.monotonic()
-        before = {name: cpu_seconds(each.pid) for name, each in profilers.items()}
-        time.sleep(end - began)
+        time.sleep(end - time.monotonic())
         spent = {name: cpu_seconds(each.pid) - before[name] for name, each in profilers.items()}
         seconds = (time.monotonic() - began) * (os.cpu_count() or 1)
         held = {name: memory(each.pid).own for name, each in profilers.items()}

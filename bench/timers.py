@@ -94,10 +94,14 @@ def owners(found: list[Handling], periods: dict[str, int]) -> dict[str, str]:
     starts: dict[str, list[float]] = {}
     for each in sorted(found):
         starts.setdefault(each.timer, []).append(each.start)
-    usual = {timer: 1000 * statistics.median(b - a for a, b in itertools.pairwise(times))
-             for timer, times in starts.items() if len(times) > 1}
-    return {timer: name for timer, gap in usual.items() for name, period in periods.items()
-            if abs(gap / period - 1) < 0.01}
+
+    def fits(times: list[float], period: int) -> bool:
+        """A process that shares its CPU meets only some of the ticks."""
+        ticks = [1000 * (b - a) / period for a, b in itertools.pairwise(times)]
+        return bool(ticks) and statistics.median(abs(n - max(round(n), 1)) for n in ticks) < 0.01
+
+    return {timer: name for timer, times in starts.items() for name, period in periods.items()
+            if fits(times, period)}
 
 
 def by_phase(gaps: list[Gap], period: int) -> list[int]:
