@@ -67,6 +67,7 @@ int RunCollector(const Arguments& arguments) {
   flags.Add("--retention", &retention, "How long samples are kept");
   flags.AddSize("--disk-limit", &options.store.disk_limit,
                 "The oldest samples go to stay under this (default 80% of the volume)");
+  flags.AddSize("--debug-limit", &options.debug_limit, "For uploaded debug files, beside that");
   options.memory_limit = DefaultMemoryLimit();
   flags.AddSize("--memory-limit", &options.memory_limit,
                 "For the whole collector: its cgroup's limit, or else half of the machine");

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/support/clickhouse_flags.h"
+#include "collector/store/clickhouse/shelf.h"
 #include "collector/store/copy.h"
 #include "collector/store/sqlite/sqlite_store.h"
 
@@ -47,6 +48,8 @@ absl::Status Migrate(const std::string& folder, const ClickHouseOptions& clickho
     // The last minute may yet grow, if a collector is started on the store again.
     return WriteFile(mark, absl::StrCat(address, progress.done_until - kMinute, "\n"));
   }));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Shelf> shelf, OpenClickHouseShelf(clickhouse));
+  RETURN_IF_ERROR(CopyShelf(*OpenFolderShelf(folder), *shelf));
   LogInfo("done");
   return absl::OkStatus();
 }

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/support/collector_client.h"
+#include "cli/support/debug_upload.h"
 #include "cli/support/inputs.h"
 #include "collector/ingest/uploads.h"
 #include "profile/formats/data.h"
@@ -49,8 +50,14 @@ int RunUpload(const Arguments& arguments) {
   std::vector<std::string> paths;
   Labels labels;
   CollectorClient::Parameters parameters;
-  Flags flags("upload", "Adds a profile, in any format that Brazier reads, to a collector.");
+  Flags flags("upload",
+              "Adds a profile, in any format that Brazier reads, to a collector; or gives it debug "
+              "files, with which agents name stripped programs.");
   flags.Positional("FILE", &paths, "The profile, or - for standard input");
+  bool debug = false;
+  std::string name_space;
+  flags.Add("--debug", &debug, "The files are ELF files with symbols, or portable PDBs");
+  flags.Add("-n,--namespace", "NS", &name_space, "They serve only this Kubernetes namespace");
   flags.AddRepeated(
       "--label", "K=V",
       [&](const std::string& label) {
@@ -78,6 +85,19 @@ int RunUpload(const Arguments& arguments) {
             "The rate of folded CPU samples; the default is 100");
   const CollectorClient client(flags);
   if (const auto status = flags.Parse(arguments)) return *status;
+  if (debug) {
+    for (const char* flag : {"--label", "--from", "--until", "--unit", "--freq"}) {
+      if (flags.Given(flag)) return UsageError(absl::StrCat(flag, " is not for debug files"));
+    }
+    if (paths.empty()) return UsageError("give the debug files to upload");
+    if (flags.Given("--namespace") && name_space.empty()) return UsageError("--namespace is empty");
+    int status = kExitDone;
+    for (const std::string& path : paths)
+      status = std::max(status, Finish(UploadDebugFile(client, path, name_space)));
+    return status;
+  }
+  if (flags.Given("--namespace"))
+    return UsageError("--namespace is for --debug; give --label namespace=NS");
   if (paths.size() != 1) return UsageError("give one file to upload");
   return Finish(UploadFile(client, inputs, paths.front(), labels, parameters));
 }

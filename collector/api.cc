@@ -7,6 +7,8 @@
 #include "base/compress.h"
 #include "base/embedded.h"
 #include "base/metrics.h"
+#include "collector/http/debug_file_routes.h"
+#include "collector/http/diff_export_route.h"
 #include "collector/http/gzipped.h"
 #include "collector/http/pyroscope/connect.h"
 #include "collector/ui/pages.h"
@@ -25,7 +27,7 @@ Counter route_calls("brazier_collector_route_calls_total", "Requests that were l
 Counter route_seconds("brazier_collector_route_seconds_total", "Time spent on them, by route.",
                       "route");
 
-enum class Who { kProbe, kAnyone, kUser, kWriter };
+enum class Who { kProbe, kAnyone, kUser, kWriter, kBuilder };
 
 struct Route {
   const char* method;
@@ -78,10 +80,13 @@ constexpr Route kRoutes[] = {
     {"GET", "/api/v1/functions", Who::kUser, true, GetFunctions},
     {"GET", "/api/v1/sandwich", Who::kUser, true, GetSandwich},
     {"GET", "/api/v1/diff", Who::kUser, true, GetDiff},
+    {"GET", "/api/v1/diff/file", Who::kUser, true, GetDiffFile},
     {"GET", "/api/v1/waits", Who::kUser, true, GetWaits},
     {"GET", "/api/v1/threads", Who::kUser, true, GetThreads},
     {"GET", "/api/v1/dump", Who::kUser, true, GetDump},
     {"POST", "/api/v1/uploads", Who::kUser, true, PostUpload},
+    {"GET", "/api/v1/debug-files", Who::kUser, false, GetDebugFiles},
+    {"POST", "/api/v1/debug-files/*", Who::kBuilder, true, PostDebugFile},
     {"POST", "/ingest", Who::kWriter, true, PostIngest},
     {"POST", "/push.v1.PusherService/Push", Who::kWriter, true, PusherPush},
     {"POST", "/querier.v1.QuerierService/ProfileTypes", Who::kUser, false, QuerierProfileTypes},
@@ -249,6 +254,10 @@ Answer Api::Dispatch(const ServerRequest& request, bool admit_only) {
   }
   if (route->who == Who::kWriter)
     RETURN_IF_ERROR(backend_.access.AdmitWriter(request.header("authorization")));
+  if (route->who == Who::kBuilder) {
+    RETURN_IF_ERROR(backend_.access.AdmitBuilder(request.header("authorization"),
+                                                 request.parameter("namespace")));
+  }
   if (route->who == Who::kUser) {
     ASSIGN_OR_RETURN(call.user, backend_.access.AdmitUser(request.header("authorization")));
   }

@@ -2,6 +2,7 @@
 
 #include "collector/http/pyroscope/connect.h"
 #include "collector/ingest/uploads.h"
+#include "collector/store/clickhouse/shelf.h"
 #include "collector/store/sqlite/sqlite_store.h"
 
 namespace brazier {
@@ -73,18 +74,23 @@ absl::StatusOr<std::unique_ptr<Collector>> Collector::Start(CollectorOptions opt
   ASSIGN_OR_RETURN(c.store_, options.clickhouse.urls.empty()
                                  ? OpenSqliteStore(options.data_dir, options.store)
                                  : OpenClickHouseStore(options.clickhouse, options.store));
+  ASSIGN_OR_RETURN(std::unique_ptr<Shelf> shelf, options.clickhouse.urls.empty()
+                                                     ? OpenFolderShelf(options.data_dir)
+                                                     : OpenClickHouseShelf(options.clickhouse));
+  c.debug_files_ = std::make_unique<DebugFileStore>(std::move(shelf), options.debug_limit);
   c.queue_ = std::make_unique<WriteQueue>(*c.store_, c.memory_.transit_bytes());
   c.captures_ = std::make_unique<CaptureDispatcher>(*c.store_, *c.queue_, c.agents_);
   if (!options.api.view) {
     ASSIGN_OR_RETURN(c.grpc_, GrpcServer::Start(options.grpc_address, options.tls, *c.access_,
-                                                *c.queue_, c.agents_, c.memory_));
+                                                *c.queue_, c.agents_, c.memory_, *c.debug_files_));
     grpc.port = c.grpc_->port();
     c.relay_ = std::make_unique<CaptureRelay>(*c.store_, c.agents_);
   }
   options.api.agent_port = {grpc.port, options.access.guards_writing(),
                             !options.tls.cert_file.empty()};
-  c.api_ = std::make_unique<Api>(
-      Backend{*c.store_, *c.queue_, c.agents_, *c.captures_, *c.access_, c.memory_}, options.api);
+  c.api_ = std::make_unique<Api>(Backend{*c.store_, *c.queue_, c.agents_, *c.captures_, *c.access_,
+                                         c.memory_, *c.debug_files_},
+                                 options.api);
   ASSIGN_OR_RETURN(
       c.http_, HttpServer::Start(
                    {.address = options.http_address,

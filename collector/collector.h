@@ -15,6 +15,7 @@ struct CollectorOptions {
   std::string data_dir = "brazier-data";
   ClickHouseOptions clickhouse;  // with a URL, it takes the place of `data_dir`
   StoreOptions store;
+  uint64_t debug_limit = uint64_t{1} << 30;  // for uploaded debug files
   uint64_t memory_limit = uint64_t{1} << 30;
   std::string grpc_address = "127.0.0.1:7040";
   std::string http_address = "127.0.0.1:7041";
@@ -50,6 +51,7 @@ class Collector {
   MemoryPool memory_;
   std::unique_ptr<Access> access_;
   std::unique_ptr<Store> store_;
+  std::unique_ptr<DebugFileStore> debug_files_;
   std::unique_ptr<WriteQueue> queue_;
   Agents agents_{memory_.dictionary_bytes()};
   std::unique_ptr<CaptureDispatcher> captures_;

@@ -262,6 +262,7 @@ spec:
             - --retention=30d
             # Four fifths of the volume, which leaves room for the journal.
             - --disk-limit=8190M
+            - --debug-limit=1020M
             - --agent-token-file=/etc/brazier/agent/token
             - --user-token-file=/etc/brazier/user/token
             - --tls-cert-file=/etc/brazier/tls/tls.crt

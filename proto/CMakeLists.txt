@@ -17,7 +17,7 @@ add_custom_target(proto_headers DEPENDS ${stem}.pb.h ${stem}.grpc.pb.h ${foreign
 add_dependencies(generated proto_headers)
 
 set(sources ${stem}.pb.cc ${stem}.grpc.pb.cc ${foreign}.pb.cc)
-brazier_library(proto base dep::grpc)
+brazier_library(proto base dep::grpc dep::openssl)
 target_sources(proto PRIVATE ${sources})
 add_dependencies(proto proto_headers)
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-w;-g0")

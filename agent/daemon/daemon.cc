@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
 #include "agent/daemon/control_server.h"
 #include "agent/daemon/health.h"
@@ -14,6 +15,7 @@
 #include "agent/daemon/triggers.h"
 #include "agent/doctor/machine.h"
 #include "agent/pods/service_address.h"
+#include "agent/uplink/upload_cache.h"
 #include "base/doorbell.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -154,12 +156,14 @@ struct Destinations {
 };
 
 absl::StatusOr<Destinations> Connect(const AgentOptions& options, const std::string& sampler,
-                                     Inbox& inbox) {
+                                     Inbox& inbox, UploadCache& uploads) {
   Destinations destinations;
   if (!options.uplink.collector.empty()) {
     ASSIGN_OR_RETURN(UplinkOptions link, LinkOptions(options));
     link.sampler = sampler;
     link.on_capture = [&inbox](const CaptureRequest& request) { inbox.Put(request); };
+    link.on_debug_files =
+        std::bind_front(&UploadCache::Update, &uploads, link.collector, link.security);
     ASSIGN_OR_RETURN(destinations.uplink, Uplink::Start(link));
   }
   if (!options.otlp.address.empty()) {
@@ -192,10 +196,10 @@ std::unique_ptr<Continuous> StartOffCpu(const AgentOptions& options, Scope& scop
 }
 
 absl::Status Serve(const AgentOptions& options, Scope& scope, Sampling sampling, Health& health,
-                   StopSignal& stop) {
+                   UploadCache& uploads, StopSignal& stop) {
   Inbox inbox;
   const std::string sampler(sampling.pipeline->sampler());
-  ASSIGN_OR_RETURN(const Destinations destinations, Connect(options, sampler, inbox));
+  ASSIGN_OR_RETURN(const Destinations destinations, Connect(options, sampler, inbox, uploads));
   Uplink* const uplink = destinations.uplink.get();
   ASSIGN_OR_RETURN(UniqueFd listener, ListenIn(options.state_dir));
 
@@ -271,13 +275,19 @@ absl::Status RunDaemon(const AgentOptions& options, StopSignal& stop) {
   RETURN_IF_ERROR(CheckTasks(options.target));
   RETURN_IF_ERROR(scope->Select().status());
 
+  const std::shared_ptr<UploadCache> uploads = UploadCache::Create(
+      options.state_dir + "/debug-files",
+      [&](const ContainerRef& ref) { return LabelValue(scope->Describe(ref), "namespace"); });
+  Uploads::Install(uploads);
+  const absl::Cleanup stop_uploads = [&] { uploads->Stop(); };
+
   absl::Status logged;
   do {
     absl::StatusOr<Sampling> sampling = StartSampling(options, *scope, locks);
     if (sampling.ok() && lock_later) {
       ASSIGN_OR_RETURN(locks.emplace_back(), LockStateDir(options.state_dir));
     }
-    if (sampling.ok()) return Serve(options, *scope, *std::move(sampling), health, stop);
+    if (sampling.ok()) return Serve(options, *scope, *std::move(sampling), health, *uploads, stop);
     if (absl::IsInvalidArgument(sampling.status())) return sampling.status();
     health.Report(sampling.status());
     if (std::exchange(logged, sampling.status()) != sampling.status()) {

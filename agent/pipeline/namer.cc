@@ -136,10 +136,10 @@ void Namer::Resolve(const ProcessImage& image, const std::vector<LocatedFrame*>&
     if (image.view == nullptr) return absl::NotFoundError("its file system is gone");
     return image.view->Open(inside);
   };
-  const std::vector<InlineChain> chains =
-      symbolizer_.Resolve({*first.mapping->file->elf, first.binary->id, path, open,
-                           ViewSerial(image), WantsDwarf(*first.mapping), first.mapping->file},
-                          addresses);
+  const std::vector<InlineChain> chains = symbolizer_.Resolve(
+      {*first.mapping->file->elf, first.binary->id, path, open, ViewSerial(image),
+       WantsDwarf(*first.mapping), first.mapping->file, image.container.get()},
+      addresses);
 
   std::vector<SharedNames> named(addresses.size());
   for (LocatedFrame* frame : frames) {
@@ -156,7 +156,8 @@ void Namer::NameUserFrames(SampleBatch& batch) {
     const ProcessImage* image;
     std::vector<LocatedFrame*> frames;
   };
-  std::map<const MappedFile*, Wanted> by_file;
+  // Containers may share a file, and not its debug files.
+  std::map<std::pair<const MappedFile*, uint64_t>, Wanted> by_file;
   for (SampleInFlight& sample : batch) {
     for (LocatedFrame& frame : sample.frames) {
       if (frame.names != nullptr) continue;
@@ -165,7 +166,7 @@ void Namer::NameUserFrames(SampleBatch& batch) {
       } else if (const SharedNames* known = Recall(*sample.image, frame)) {
         frame.names = *known;
       } else {
-        Wanted& wanted = by_file[frame.mapping->file.get()];
+        Wanted& wanted = by_file[{frame.mapping->file.get(), ViewSerial(*sample.image)}];
         wanted.image = sample.image.get();
         wanted.frames.push_back(&frame);
       }

@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "agent/elf/refusals.h"
+#include "agent/elf/uploads.h"
 #include "agent/symbols/dwarf/reader.h"
 #include "base/bytes.h"
 
@@ -51,9 +52,10 @@ DebugFileFinder::DebugFileFinder(std::vector<std::string> host_folders, Debuginf
       misses_(256 << 10),
       ids_(64 << 10) {}
 
+uint64_t DebugFileFinder::downloads() const { return debuginfod_.downloads() + Uploads::Changes(); }
+
 bool DebugFileFinder::IsRecent(const Moment& search) const {
-  return Clock::now() - search.time < kLookAgainAfter &&
-         search.downloads == debuginfod_.downloads();
+  return Clock::now() - search.time < kLookAgainAfter && search.downloads == downloads();
 }
 
 void DebugFileFinder::Trim() {
@@ -63,7 +65,7 @@ void DebugFileFinder::Trim() {
 const DebugFiles& DebugFileFinder::Find(const Module& module) {
   static const DebugFiles none;
   const Key key(module.id, module.root);
-  const Moment now{Clock::now(), debuginfod_.downloads()};
+  const Moment now{Clock::now(), downloads()};
   const auto intact = [](const std::optional<DebugFile>& file) {
     return !file || file->elf.StillIs(file->id);
   };
@@ -142,6 +144,9 @@ std::optional<DebugFile> DebugFileFinder::Search(const Module& module, const Wan
   for (const std::string& path : in_container) {
     if (module.open == nullptr || path[0] != '/' || path == module.path) continue;
     if (auto file = Check(module.open(path), path, wanted)) return file;
+  }
+  if (const std::string path = Uploads::PathFor(module.container, id); !path.empty()) {
+    if (auto file = Check(OpenOnHost(path), path, wanted)) return file;
   }
   if (const std::string path = debuginfod_.PathOf(id); !path.empty()) {
     if (auto file = Check(OpenOnHost(path), path, wanted)) return file;

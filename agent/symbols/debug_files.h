@@ -35,8 +35,11 @@ class DebugFileFinder {
  public:
   DebugFileFinder(std::vector<std::string> host_folders, Debuginfod& debuginfod);
 
-  // Valid until the next call. Asks debuginfod for what it lacks.
+  // Valid until the next call. Asks the collector and debuginfod for what it lacks.
   const DebugFiles& Find(const Module& module);
+
+  // Rises when a file has come, from debuginfod or the collector.
+  uint64_t downloads() const;
 
   void CloseAll() { open_.clear(); }
 

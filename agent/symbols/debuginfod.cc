@@ -34,8 +34,9 @@ std::string Environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
-// Removes the oldest downloads until the rest fit.
-void Evict(const std::string& folder, uint64_t max_bytes) {
+}  // namespace
+
+void EvictOldest(const std::string& folder, uint64_t max_bytes) {
   std::error_code error;
   std::vector<std::pair<fs::file_time_type, fs::path>> files;
   for (fs::directory_iterator at(folder, error); at != fs::directory_iterator();
@@ -49,8 +50,6 @@ void Evict(const std::string& folder, uint64_t max_bytes) {
     if (!error && (total += size) > max_bytes) fs::remove(path, error);
   }
 }
-
-}  // namespace
 
 DebuginfodOptions DebuginfodOptions::FromEnvironment() {
   DebuginfodOptions options;
@@ -136,7 +135,7 @@ absl::Status Debuginfod::State::Fetch(const std::string& server, const std::stri
     return absl::DataLossError(absl::StrCat("a server sent another file for ", build_id));
   }
   if (rename(partial.c_str(), PathOf(build_id).c_str()) != 0) return ErrnoError(options.folder);
-  Evict(options.folder, options.max_folder_bytes);
+  EvictOldest(options.folder, options.max_folder_bytes);
   return absl::OkStatus();
 }
 

@@ -20,6 +20,9 @@ struct DebuginfodOptions {
   uint64_t max_folder_bytes = uint64_t{2} << 30;
 };
 
+// Removes the oldest downloads until the rest fit.
+void EvictOldest(const std::string& folder, uint64_t max_bytes);
+
 // Thread-safe. A build id is lower-case hex.
 class Debuginfod {
  public:

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "agent/cgroups/cgroup_path.h"
 #include "agent/elf/elf_file.h"
 
 namespace brazier {
@@ -21,6 +22,7 @@ struct Module {
   bool wants_dwarf = true;
   // Lives while some process has the binary. Its debug files need not be let go before then.
   std::weak_ptr<const void> in_use;
+  const ContainerRef* container = nullptr;  // whose uploaded debug files may serve
 };
 
 }  // namespace brazier

@@ -189,7 +189,7 @@ std::vector<std::string> Symbolizer::Sources(const Module& module) {
   return sources;
 }
 
-uint64_t Symbolizer::downloads() const { return state_->debuginfod.downloads(); }
+uint64_t Symbolizer::downloads() const { return state_->finder.downloads(); }
 
 void Symbolizer::RenameFromDownloads(Profile& profile, absl::Duration patience) {
   const absl::Time deadline = absl::Now() + patience;

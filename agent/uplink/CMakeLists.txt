@@ -1,1 +1,1 @@
-brazier_library(uplink http otlp proto)
+brazier_library(uplink http otlp proto symbols)

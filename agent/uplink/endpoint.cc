@@ -53,7 +53,7 @@ absl::StatusOr<std::string> ReadToken(const std::string& path) {
 }  // namespace
 
 absl::StatusOr<Endpoint> Endpoint::Prepare(const std::string& address, const LinkSecurity& security,
-                                           bool keep_alive) {
+                                           bool keep_alive, int max_answer) {
   // gRPC's timer threads wake five times a second for nothing. They start here, and inherit this.
   prctl(PR_SET_TIMERSLACK, kTimerSlackNanoseconds);
   const absl::Cleanup restore = [] { prctl(PR_SET_TIMERSLACK, 0); };
@@ -72,7 +72,7 @@ absl::StatusOr<Endpoint> Endpoint::Prepare(const std::string& address, const Lin
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetMaxReceiveMessageSize(256 << 10);
+  arguments.SetMaxReceiveMessageSize(max_answer);
   if (!security.server_name.empty()) arguments.SetSslTargetNameOverride(security.server_name);
   return Endpoint{grpc::CreateCustomChannel("dns:///" + target.ToString(), credentials, arguments),
                   token};

@@ -29,7 +29,7 @@ struct LinkSecurity {
 struct Endpoint {
   // Reads the token and the TLS files, and does not touch the network. `address` is HOST:PORT.
   static absl::StatusOr<Endpoint> Prepare(const std::string& address, const LinkSecurity& security,
-                                          bool keep_alive);
+                                          bool keep_alive, int max_answer = 256 << 10);
 
   void Authorize(grpc::ClientContext& context) const;
 

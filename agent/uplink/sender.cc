@@ -136,6 +136,7 @@ void Sender::Listen(UplinkStream& stream) {
     if (message.has_capture()) callbacks_.on_capture(message.capture());
     if (message.has_stop_capture()) callbacks_.on_stop(message.stop_capture());
     if (!message.has_welcome() && !message.has_ack()) continue;
+    if (options_.on_debug_files) options_.on_debug_files(message.debug_files());
     const std::lock_guard lock(mutex_);
     reply_ = message;
     changed_.notify_all();

@@ -39,6 +39,9 @@ struct UplinkOptions {
 
   // Called on the uplink's own thread, so it must return soon. Without it requests are refused.
   std::function<void(const CaptureRequest&)> on_capture;
+
+  // Likewise, with each answer of the collector: the version of its list of debug files.
+  std::function<void(uint64_t)> on_debug_files;
 };
 
 struct UplinkState {

@@ -15,9 +15,12 @@ namespace {
 constexpr char kAgentAudience[] = "brazier";
 
 const char* VerbOf(Right right) {
-  return right == Right::kRead ? "get" : right == Right::kCapture ? "create" : "delete";
+  return right == Right::kRead ? "get" : right == Right::kDelete ? "delete" : "create";
 }
-const char* ResourceOf(Right right) { return right == Right::kCapture ? "captures" : "profiles"; }
+const char* ResourceOf(Right right) {
+  if (right == Right::kUploadDebugFiles) return "debugfiles";
+  return right == Right::kCapture ? "captures" : "profiles";
+}
 
 // A file that cannot be read lets nobody in.
 bool Listed(const std::string& path, absl::string_view token) {
@@ -106,6 +109,15 @@ absl::Status Access::AdmitWriter(absl::string_view header) const {
   if (!Listed(options_.user_token_file, token)) return NotValid(token);
   if (!options_.guards_writing()) return absl::OkStatus();
   return absl::PermissionDeniedError("the user token cannot write; give the agent token");
+}
+
+absl::Status Access::AdmitBuilder(absl::string_view header, const std::string& name_space) const {
+  const absl::Status as_writer = AdmitWriter(header);
+  const std::string token = TokenOf(header);
+  if (!absl::IsUnauthenticated(as_writer) || token.empty() || !options_.kubernetes_users)
+    return as_writer;
+  ASSIGN_OR_RETURN(KubernetesIdentity who, reviewer_->Identify(token, ""));
+  return User(reviewer_.get(), std::move(who)).Require(Right::kUploadDebugFiles, name_space);
 }
 
 absl::StatusOr<User> Access::AdmitUser(absl::string_view header) const {

@@ -26,7 +26,7 @@ struct AccessOptions {
   bool guards_reading() const { return !user_token_file.empty() || kubernetes_users; }
 };
 
-enum class Right { kRead, kCapture, kDelete };
+enum class Right { kRead, kCapture, kDelete, kUploadDebugFiles };
 
 // Someone who has been let in to read.
 class User {
@@ -64,6 +64,9 @@ class Access {
 
   // For adding to the continuous profile over HTTP.
   absl::Status AdmitWriter(absl::string_view header) const;
+
+  // For uploading a debug file: a writer, or whom RBAC allows. No namespace means all of them.
+  absl::Status AdmitBuilder(absl::string_view header, const std::string& name_space) const;
 
   absl::StatusOr<User> AdmitUser(absl::string_view header) const;
 

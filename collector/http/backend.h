@@ -6,6 +6,8 @@
 
 namespace brazier {
 
+class DebugFileStore;
+
 struct ApiOptions {
   bool loopback = false;          // refuse foreign Host and Origin headers
   bool need_certificate = false;  // of every client but probes and scrapers
@@ -29,6 +31,7 @@ struct Backend {
   CaptureDispatcher& captures;
   const Access& access;
   MemoryPool& memory;
+  DebugFileStore& debug_files;
 };
 
 }  // namespace brazier

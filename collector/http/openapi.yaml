@@ -243,15 +243,16 @@ paths:
       summary: What changed from a baseline
       description: The usual parameters select the "after" side. Filters apply to both sides.
       parameters:
-        - {name: base_query, in: query, description: The default is `query`, schema: {type: string}}
-        - name: base_from
+        - &base_query {name: base_query, in: query, description: The default is `query`, schema: {type: string}}
+        - &base_from
+          name: base_from
           in: query
           description: |
             The default range is the same one when `base_query` or `base_capture` is given, and
             otherwise the period of equal length just before.
           schema: {type: string}
-        - {name: base_until, in: query, schema: {type: string}}
-        - {name: base_capture, in: query, schema: {type: string}}
+        - &base_until {name: base_until, in: query, schema: {type: string}}
+        - &base_capture {name: base_capture, in: query, schema: {type: string}}
         - {name: base_event, in: query, description: The default is `event`, schema: {type: string}}
         - name: sort
           in: query
@@ -266,6 +267,25 @@ paths:
         "200":
           description: The diff
           content: {application/json: {schema: {$ref: "#/components/schemas/Diff"}}}
+  /api/v1/diff/file:
+    parameters: *samples
+    get:
+      summary: The same comparison, as `brazier diff` writes it
+      parameters:
+        - *base_query
+        - *base_from
+        - *base_until
+        - *base_capture
+        - name: format
+          in: query
+          description: |
+            `text` and `json` list the functions whose share grew, as `--fail-above` does. All but
+            `folded` give 404 if a side has no samples.
+          schema: {type: string, enum: [folded, svg, text, json], default: folded}
+        - {name: above, in: query, description: For that list, in points of share, schema: {type: number, default: 1}}
+      responses:
+        "200":
+          description: The file
   /api/v1/captures:
     get:
       summary: Captures, newest first. Without `from`, all that are stored
@@ -372,6 +392,47 @@ paths:
         "201":
           description: Stored. Pass `capture=ID` to any query.
           content: {application/json: {schema: {$ref: "#/components/schemas/Capture"}}}
+  /api/v1/debug-files:
+    get:
+      summary: The debug files that have been uploaded, the oldest first
+      responses:
+        "200":
+          description: Those of the namespaces that the user may read
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [files]
+                properties:
+                  files:
+                    type: array
+                    items:
+                      type: object
+                      required: [id, namespace, bytes, time]
+                      properties:
+                        id: {type: string}
+                        namespace: {type: string, description: Empty if it serves all}
+                        bytes: {type: integer, description: Compressed}
+                        time: {type: number, description: Unix seconds}
+  /api/v1/debug-files/{id}:
+    post:
+      summary: Stores a part of a debug file, as `brazier upload --debug` does
+      description: >-
+        The file is compressed with zstd, with a window of at most 8 MiB, and cut into parts of
+        4 MiB. They may come in any order, to any replica.
+      parameters:
+        - {name: id, in: path, required: true, description: "The build id, or the bytes of a PDB's GUID, in hex", schema: {type: string}}
+        - {name: namespace, in: query, description: The only one that it serves, schema: {type: string}}
+        - {name: digest, in: query, required: true, description: The SHA-256 of all parts in hex, schema: {type: string}}
+        - {name: size, in: query, required: true, description: The bytes of all parts, schema: {type: integer}}
+        - {name: part, in: query, required: true, description: From 0, schema: {type: integer}}
+      requestBody: *file
+      responses:
+        "200":
+          description: Stored durably. Once complete, it replaces any file of that id and namespace
+          content:
+            application/json:
+              schema: {type: object, required: [complete], properties: {complete: {type: boolean}}}
   /ingest:
     post:
       summary: Adds a file of any readable format to the continuous profile

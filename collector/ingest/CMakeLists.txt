@@ -1,1 +1,1 @@
-brazier_library(ingest access otlp proto store)
+brazier_library(ingest access debug_files otlp proto store)

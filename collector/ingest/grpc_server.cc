@@ -11,6 +11,7 @@
 #include "base/http/server_tls.h"
 #include "base/metrics.h"
 #include "base/text.h"
+#include "collector/ingest/debug_file_service.h"
 #include "collector/ingest/otlp_service.h"
 #include "collector/ingest/session.h"
 #include "proto/grpc_setup.h"
@@ -94,8 +95,13 @@ std::shared_ptr<grpc::ServerCredentials> Credentials(const ServerTls& tls) {
 
 class Service final : public GrpcServer, public v1::Collector::Service {
  public:
-  Service(const Access& access, WriteQueue& queue, Agents& agents, MemoryPool& memory)
-      : access_(access), queue_(queue), agents_(agents), memory_(memory) {}
+  Service(const Access& access, WriteQueue& queue, Agents& agents, MemoryPool& memory,
+          DebugFileStore& debug_files)
+      : access_(access),
+        queue_(queue),
+        agents_(agents),
+        memory_(memory),
+        debug_files_(debug_files) {}
 
   ~Service() override {
     if (server_ == nullptr) return;
@@ -118,6 +124,7 @@ class Service final : public GrpcServer, public v1::Collector::Service {
     builder.AddListeningPort(address.ToString(), Credentials(tls), &port_);
     builder.RegisterService(this);
     builder.RegisterService(otlp_.get());
+    builder.RegisterService(debug_file_service_.get());
     builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
     builder.SetResourceQuota(
         grpc::ResourceQuota().Resize(memory_.transit_bytes()).SetMaxThreads(kMaxAgents));
@@ -173,6 +180,7 @@ class Service final : public GrpcServer, public v1::Collector::Service {
                     [link](const CapturePart& part) { link->Ask(part); });
     v1::CollectorMessage reply;
     reply.mutable_welcome()->set_protocol(kProtocolVersion);
+    reply.set_debug_files(debug_files_.Version());
     link->Write(reply);
 
     for (Millis admitted = NowMillis(); !stopping_ && stream.Read(&message); message = {}) {
@@ -187,6 +195,7 @@ class Service final : public GrpcServer, public v1::Collector::Service {
       link->storing = true;
       reply.Clear();
       const absl::Status status = session.OnBatch(message.batch(), *reply.mutable_ack());
+      reply.set_debug_files(debug_files_.Version());
       if (status.ok() || absl::IsInvalidArgument(status)) link->Write(reply);
       link->storing = false;
       RETURN_IF_ERROR(status);
@@ -208,6 +217,9 @@ class Service final : public GrpcServer, public v1::Collector::Service {
   Agents& agents_;
   MemoryPool& memory_;
   const std::unique_ptr<grpc::Service> otlp_ = MakeOtlpService(access_, queue_, memory_);
+  DebugFileStore& debug_files_;
+  const std::unique_ptr<grpc::Service> debug_file_service_ =
+      MakeDebugFileService(access_, debug_files_);
   int port_ = 0;
   std::atomic<bool> stopping_ = false, stopped_ = false;
   std::mutex mutex_;
@@ -219,13 +231,11 @@ class Service final : public GrpcServer, public v1::Collector::Service {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const std::string& address,
-                                                              const ServerTls& tls,
-                                                              const Access& access,
-                                                              WriteQueue& queue, Agents& agents,
-                                                              MemoryPool& memory) {
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
+    const std::string& address, const ServerTls& tls, const Access& access, WriteQueue& queue,
+    Agents& agents, MemoryPool& memory, DebugFileStore& debug_files) {
   SetUpGrpc();
-  auto service = std::make_unique<Service>(access, queue, agents, memory);
+  auto service = std::make_unique<Service>(access, queue, agents, memory, debug_files);
   RETURN_IF_ERROR(service->Listen(address, tls));
   return service;
 }

@@ -5,6 +5,7 @@
 
 #include "base/http/server.h"
 #include "collector/access/access.h"
+#include "collector/debug_files/debug_files.h"
 #include "collector/ingest/agents.h"
 #include "collector/ingest/write_queue.h"
 
@@ -17,7 +18,8 @@ class GrpcServer {
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const std::string& address,
                                                            const ServerTls& tls,
                                                            const Access& access, WriteQueue& queue,
-                                                           Agents& agents, MemoryPool& memory);
+                                                           Agents& agents, MemoryPool& memory,
+                                                           DebugFileStore& debug_files);
 
   // Acknowledges the batches that are being stored, and ends every stream.
   virtual ~GrpcServer() = default;

@@ -20,6 +20,7 @@ agent:
   # Capture a container that crosses one of these thresholds. 0 is off.
   # oomWithin, such as 30m, is for steady growth to the memory limit, and needs sysAdmin.
   triggers: {cores: 0, limitPercent: 0, throttledPercent: 0, oomWithin: "", duration: 15s, cooldown: 10m}
+  debuginfodUrls: []  # servers for the names of stripped programs; see docs/symbols.md
   collectorAddress: ""  # HOST:PORT of a collector that this release does not run
   otlpAddress: ""  # HOST:PORT of an OpenTelemetry receiver, besides or instead of a collector
   spoolOnNode: true  # keeps unsent profiles when the pod is replaced
@@ -47,6 +48,7 @@ agent:
 collector:
   enabled: true
   retention: 30d
+  debugFilesMi: 0  # for `brazier upload --debug`; 0: a tenth of sizeGi, or 1024 with ClickHouse
   persistence:
     enabled: auto  # true, false, or auto: a volume unless the cluster has no default StorageClass
     sizeGi: 10

@@ -86,6 +86,15 @@ def test_every_option_at_once(env):
     assert objects["Ingress", "collector"]["spec"]["tls"][0]["hosts"] == ["profiles.example.com"]
 
 
+def test_names_for_stripped_programs(env):
+    objects = render(env, "agent: {debuginfodUrls: ['https://a.test', 'http://b.test:8002']}")
+    agent = pod(objects, "DaemonSet", "agent")["containers"][0]
+    values = {each["name"]: each.get("value") for each in agent["env"]}
+    assert values["DEBUGINFOD_URLS"] == "https://a.test http://b.test:8002"
+    assert {"name": "state", "mountPath": values["DEBUGINFOD_CACHE_PATH"]} in agent["volumeMounts"]
+    assert "--debug-limit=1020M" in pod(objects, "Deployment", "collector")["containers"][0]["args"]
+
+
 @pytest.mark.parametrize("values, field, allowed", [
     ("{}", {"type": "RuntimeDefault"}, None),
     ("openshift: true", {"type": "Unconfined"}, "unconfined"),

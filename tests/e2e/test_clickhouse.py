@@ -140,8 +140,8 @@ def test_a_refused_insert_fails_readiness(shards, fleet):
 
 def test_a_newer_schema_is_refused_untouched(shards):
     shards[0].ask("CREATE DATABASE newer")
-    shards[0].ask("CREATE TABLE newer.schema_version ENGINE = Log AS SELECT toUInt32(3) AS version")
-    assert "has schema 3" in brazier("collector", *flags(shards[:1], "newer"), status=1).stderr
+    shards[0].ask("CREATE TABLE newer.schema_version ENGINE = Log AS SELECT toUInt32(4) AS version")
+    assert "has schema 4" in brazier("collector", *flags(shards[:1], "newer"), status=1).stderr
     assert shards[0].ask("SHOW TABLES FROM newer") == "schema_version"
 
 

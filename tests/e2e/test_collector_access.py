@@ -33,7 +33,8 @@ def test_every_route_checks_its_token(guarded):
             if route[method].get("security") == []:
                 assert status("") == 200
                 continue
-            right, other = (AGENT, USER) if path == "/ingest" else (USER, AGENT)
+            writes = path in ("/ingest", "/api/v1/debug-files/{id}")
+            right, other = (AGENT, USER) if writes else (USER, AGENT)
             assert [status(t) for t in ("", right[:-1], right + "x", other)] == [401, 401, 401, 403]
             assert status(right) not in (401, 403) or method == "delete"  # a right of its own
     assert b"<html" in guarded.get("/").lower()

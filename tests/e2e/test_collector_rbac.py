@@ -101,11 +101,15 @@ def cluster(tmp_path_factory):
             api.make(f"{RBAC}/clusterroles", role, rules=[
                 {"apiGroups": ["brazier.dev"], "resources": ["profiles", "captures"],
                  "verbs": verbs}])
+        api.make(f"{RBAC}/clusterroles", "builder", rules=[
+            {"apiGroups": ["brazier.dev"], "resources": ["profiles"], "verbs": ["get"]},
+            {"apiGroups": ["brazier.dev"], "resources": ["debugfiles"], "verbs": ["create"]}])
         (folder / "token").write_text(api.account("collector", "system:auth-delegator"))
         tokens = {"reader": api.account("reader", "reader", "shop"),
                   "on-call": api.account("on-call", "on-call", "shop"),
                   "admin": api.account("admin", "on-call"), "nobody": api.account("nobody")}
         tokens["owner"] = api.account("owner", "owner", "shop")
+        tokens["builder"] = api.account("builder", "builder", "bank")
         api.account("agent")
         api.make("/api/v1/nodes", "node-1")
         for name in ("agent", "nobody"):
@@ -143,7 +147,7 @@ def test_a_user_sees_only_allowed_namespaces_on_every_route(cluster):
         assert (admin.status, reader.status) == (200, 403 if path.endswith("agents") else 200)
         assert "secret" not in str(reader.body).replace("'label': 'secret'", ""), path
         checked += "secret" in str(admin.body)
-    assert checked == 10
+    assert checked == 11
     assert sum(collector.get("heatmap", token=tokens["reader"])["counts"]) == 1
     assert collector.folded(token=tokens["reader"]) == {"main;public": 1}
     assert collector.folded(token=tokens["nobody"]) == {}
@@ -152,6 +156,19 @@ def test_a_user_sees_only_allowed_namespaces_on_every_route(cluster):
     for name in ("query", "base_query"):
         refusal = collector.get("diff", 403, token=tokens["reader"], **{name: '{namespace="bank"}'})
         assert "may not get profiles.brazier.dev in the namespace bank" in refusal["error"]
+
+
+def test_a_pipeline_uploads_debug_files_only_for_its_own_namespace(cluster):
+    _, collector, tokens = cluster
+
+    def post(who, namespace):
+        return collector.request("POST", "debug-files/0123abcd", b"data", token=tokens[who],
+                                 namespace=namespace, digest="0" * 64, size=4, part=0).status
+
+    assert [post("builder", namespace) for namespace in ("shop", "", "bank")] == [403, 403, 200]
+    assert [post(who, "shop") for who in ("on-call", "admin", "nobody")] == [403, 403, 403]
+    assert [len(collector.get("debug-files", token=tokens[who])["files"])
+            for who in ("builder", "reader")] == [1, 0]
 
 
 def test_grafana_sees_only_allowed_namespaces(cluster):

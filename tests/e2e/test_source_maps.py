@@ -13,7 +13,7 @@ from rigs.agent import nowhere
 from rigs.binaries import line_of
 from rigs.express import BUILDS, MORE_BUILDS, PROJECT, build_shop, run_tool, start_shop
 from rigs.needs import MATRIX, matrix_only
-from rigs.program import BUILD, brazier, wait_for
+from rigs.program import BUILD, wait_for
 from rigs.runtimes import check_lines, check_share, only, plain, sample
 from rigs.scripts import NODES
 from rigs.stacks import Recorder, has_chain
@@ -90,7 +90,7 @@ def in_checkout(stack):
     *(("esbuild", version) for version in NODES[1:-1] if MATRIX)])
 def test_express_has_its_own_names(containers, how, version, tmp_path):
     container = start_shop(containers, build_shop(how), version)
-    stacks = sample(container, 1, "-o", tmp_path / "out.data")
+    stacks = sample(container, 1, "-o", tmp_path / "out.data", "-o", tmp_path / "out.pb.gz")
     sign = f"(anonymous) (server.ts:{line_of(SERVER, 'SIGN')})"
     assert stacks.share(lambda stack: sign in plain(stack)) > 0.05, stacks
     assert stacks.share(lambda stack: has_chain(
@@ -101,8 +101,7 @@ def test_express_has_its_own_names(containers, how, version, tmp_path):
     check_share(only(stacks, in_checkout), lambda stack: has_chain(
         plain(stack), "handle (layer.js)", HANDLER), 0.8)
     check_lines(tmp_path / "out.data", PROJECT / "src/cart.ts")
-    files = gzip.decompress(brazier("convert", tmp_path / "out.data", "--format", "pprof", "-o", "-",
-                                    text=False).stdout).decode("latin-1")
+    files = gzip.decompress((tmp_path / "out.pb.gz").read_bytes()).decode("latin-1")
     top = r"\." if how.startswith("webpack") else "/app"
     assert re.search(rf"{top}/src/cart\.ts", files)
     assert re.search(r"/node_modules/express/lib/router/layer\.js", files)

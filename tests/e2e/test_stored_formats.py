@@ -96,7 +96,7 @@ def test_clickhouse_is_upgraded(released, fleet, tmp_path, interrupted):
             server.ask(statement)
         collector.start()
     assert "to schema 2: step 2 of 2" in collector.log.read_text()
-    assert server.ask("SELECT max(version) FROM brazier.schema_version") == "2"
+    assert server.ask("SELECT max(version) FROM brazier.schema_version") == "3"
     assert answers(collector) == saved["answers"]
 
 

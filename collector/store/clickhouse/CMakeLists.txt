@@ -1,1 +1,1 @@
-brazier_library(clickhouse_store http store)
+brazier_library(clickhouse_store debug_files http store)

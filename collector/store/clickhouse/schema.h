@@ -64,11 +64,18 @@ inline constexpr const char* kClickHouseVersion2[] = {
     kIdentityTable,
 };
 
+inline constexpr const char* kClickHouseVersion3[] = {
+    // Uploaded debug files, which do not expire. Only the first shard's is used.
+    R"sql(CREATE TABLE IF NOT EXISTS debug_files (file String, part UInt32, written Int64, data String)
+      ENGINE = ReplacingMergeTree(written) PARTITION BY file ORDER BY (file, part)
+      SETTINGS index_granularity = 1)sql",
+};
+
 // The statements that make version N from version N - 1; released ones never change. ClickHouse has
 // no transactions, so each must do no harm if it is repeated, even by two collectors at once. The
 // version is recorded after its last statement.
-inline constexpr absl::Span<const char* const> kClickHouseMigrations[] = {kClickHouseVersion1,
-                                                                          kClickHouseVersion2};
+inline constexpr absl::Span<const char* const> kClickHouseMigrations[] = {
+    kClickHouseVersion1, kClickHouseVersion2, kClickHouseVersion3};
 inline constexpr uint32_t kClickHouseVersion = std::size(kClickHouseMigrations);
 
 }  // namespace brazier

@@ -88,6 +88,10 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: POD_UID
               valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+            {{- with $agent.debuginfodUrls }}
+            - {name: DEBUGINFOD_URLS, value: {{ join " " . | quote }}}
+            - {name: DEBUGINFOD_CACHE_PATH, value: /var/lib/brazier}
+            {{- end }}
           ports:
             - {name: http, containerPort: 7042}
           readinessProbe:

@@ -60,6 +60,7 @@ spec:
             # Four fifths of the volume, which leaves room for the journal.
             - --disk-limit={{ mul $collector.persistence.sizeGi 819 }}M
             {{- end }}
+            - --debug-limit={{ $collector.debugFilesMi | default (ternary 1024 (mul $collector.persistence.sizeGi 102) (not (empty $clickhouse.urls))) | int64 }}M
             - --agent-token-file=/etc/brazier/agent/token
             - --user-token-file=/etc/brazier/user/token
             {{- if .Values.auth.kubernetes }}

@@ -43,6 +43,14 @@ metadata:
   name: {{ $wide }}-user
 rules:
   - {apiGroups: [brazier.dev], resources: [profiles, captures], verbs: [get, create]}
+---
+# Bind it in a namespace to let a build pipeline upload debug files for that namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $wide }}-builder
+rules:
+  - {apiGroups: [brazier.dev], resources: [debugfiles], verbs: [create]}
 {{- end }}
 ---
 # Enough for `kubectl brazier` through the collector. It leaves out pods/exec, which in this

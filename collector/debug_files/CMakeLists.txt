@@ -1,0 +1,1 @@
+brazier_library(debug_files proto)

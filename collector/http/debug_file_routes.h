@@ -1,0 +1,10 @@
+#pragma once
+
+#include "collector/http/call.h"
+
+namespace brazier {
+
+Answer PostDebugFile(Call& call);
+Answer GetDebugFiles(Call& call);
+
+}  // namespace brazier
