@@ -82,7 +82,7 @@ def test_an_upload_names_only_its_own_namespace(containers, fleet, start_agent, 
         brazier("record", "--state-dir", agent.state, "--cgroup", ours.cgroup, "-d", "300ms", "-F",
                 499, "-o", tmp_path / "out.data")
         report = brazier("report", "--stdio", "--sort", "srcline", tmp_path / "out.data").stdout
-        assert f"inlining.c:{line_of('inlining.c', 'in twirl')}" in report
+        assert f"inlining.c:{line_of('inlining.c', 'in leaf')}" in report
         wait_for(lambda: ";".join(INLINED) in stacks_of(collector), "a window")
         both = agent.record("--cgroup", containers.cgroup, "-d", "500ms", "--group-by", "namespace")
         assert {stack[0] for stack in both.counts if "outer" in stack} == {"shop"}, both
