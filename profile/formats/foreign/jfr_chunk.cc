@@ -68,6 +68,25 @@ uint64_t ReadValue(ByteCursor& in, const Type& type, int depth) {
   return 0;
 }
 
+// As a stack's frames are, which make up most of a file.
+bool IsAllNumbers(const Type& type) {
+  return type.kind == Type::kRecord && !type.fields.empty() &&
+         std::ranges::all_of(type.fields, &Type::Field::is_number);
+}
+
+// Without a branch on each byte, since their lengths cannot be foreseen.
+void SkipNumbers(ByteCursor& in, uint64_t count) {
+  const absl::string_view rest = in.rest();
+  size_t at = 0;
+  for (size_t length = 0; count > 0 && at < rest.size(); ++at) {
+    const bool last = (static_cast<uint8_t>(rest.data()[at]) < 0x80) | (++length == kLongestNumber);
+    count -= last;
+    length *= !last;
+  }
+  if (count > 0) throw Malformed{"an array runs past the end of its event"};
+  in.Take(at);
+}
+
 Type::Kind KindOf(absl::string_view name) {
   if (name == "boolean" || name == "byte") return Type::kByte;
   if (name == "char" || name == "short" || name == "int" || name == "long") return Type::kNumber;
@@ -112,7 +131,7 @@ class MetadataReader {
  private:
   absl::string_view String() {
     const uint64_t index = Number(in_);
-    if (index >= strings_.size() || in_.failed()) throw Malformed{"its metadata lacks a string"};
+    if (index >= strings_.size()) throw Malformed{"its metadata lacks a string"};
     return strings_[index];
   }
 
@@ -158,8 +177,13 @@ Value ReadField(ByteCursor& in, const Type::Field& field, int depth) {
     return number;
   };
   Value value = {field.array ? Count(in) : 0, &field, in.rest()};
-  if (!field.array) value.number = read_one();
-  for (size_t i = 0; field.array && i < value.number; ++i) read_one();
+  if (!field.array) {
+    value.number = read_one();
+  } else if (value.number > 0 && !field.pooled && IsAllNumbers(*field.type)) {
+    SkipNumbers(in, value.number * field.type->fields.size());
+  } else {
+    for (size_t i = 0; i < value.number; ++i) read_one();
+  }
   return value;
 }
 

@@ -24,15 +24,21 @@ struct Malformed {
   const char* what;
 };
 
+inline constexpr size_t kLongestNumber = 9;
+
 // As LEB128, but a ninth byte is the last and gives all its bits.
 inline uint64_t Number(ByteCursor& in) {
+  const absl::string_view rest = in.rest();
   uint64_t value = 0;
-  for (int shift = 0; shift < 56; shift += 7) {
-    const uint8_t byte = in.Byte();
-    value |= uint64_t{byte & 0x7fU} << shift;
-    if (byte < 0x80) return value;
+  for (size_t at = 0; at < rest.size(); ++at) {
+    const auto byte = static_cast<uint8_t>(rest.data()[at]);
+    const bool last = byte < 0x80 || at + 1 == kLongestNumber;
+    value |= uint64_t{last ? byte : byte & 0x7fU} << 7 * at;
+    if (!last) continue;
+    in.Take(at + 1);
+    return value;
   }
-  return value | uint64_t{in.Byte()} << 56;
+  throw Malformed{"a number runs past the end of its event"};
 }
 
 struct Header {
@@ -58,6 +64,8 @@ struct Type {
     const Type* type = nullptr;
     bool pooled = false;  // it holds a key
     bool array = false;
+
+    bool is_number() const { return !array && (pooled || type->kind == kNumber); }
   };
 
   absl::string_view name;
@@ -89,7 +97,7 @@ class Picker {
   std::array<Value, N> Read(ByteCursor& in) const {
     std::array<Value, N> values;
     for (const auto& [field, slot] : slots_) {
-      const Value value = ReadField(in, *field);
+      const Value value = field->is_number() ? Value{Number(in), field} : ReadField(in, *field);
       if (slot < N) values[slot] = value;
     }
     return values;
@@ -120,12 +128,12 @@ class Chunk {
   template <typename Visit>
   void ForEachEvent(Visit visit) const {
     for (absl::string_view rest = body_; !rest.empty();) {
+      if (cut_ && rest.size() < 2 * kLongestNumber) return;
       ByteCursor in(rest);
       const uint64_t size = Number(in), type = Number(in);
       const size_t head = rest.size() - in.rest().size();
-      if (cut_ && (in.failed() || size < head || size > rest.size())) return;
-      if (in.failed() || size < head || size > rest.size())
-        throw Malformed{"an event has the wrong size"};
+      if (cut_ && (size < head || size > rest.size())) return;
+      if (size < head || size > rest.size()) throw Malformed{"an event has the wrong size"};
       if (!visit(type, ByteCursor(rest.substr(head, size - head)))) return;
       rest.remove_prefix(size);
     }

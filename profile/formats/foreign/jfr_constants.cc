@@ -50,7 +50,8 @@ absl::StatusOr<std::optional<StackId>> Constants::Stack(const Value& key, bool s
   ByteCursor in(frames.bytes);
   for (size_t i = 0; i < frames.number; ++i) {
     const auto [method, line, type] = frame_fields_.Read(in);
-    const auto [frame, added] = frames_.try_emplace({method.number, line.number, type.number});
+    const auto [frame, added] =
+        frames_.try_emplace({method.number, line.number << 32 ^ type.number});
     if (added) frame->second = FrameOf(method, line, type);
     if (frames_.size() > options_.max_bytes / Chunk::kBytesPerConstant)
       throw Malformed{"a chunk has more frames than memory allows"};

@@ -41,7 +41,7 @@ class Constants {
   const Picker<4> thread_fields_{thread_type_, {"javaName", "osName", "osThreadId", "virtual"}};
 
   absl::flat_hash_map<std::pair<uint64_t, bool>, StackId> stacks_;
-  absl::flat_hash_map<std::array<uint64_t, 3>, FrameId> frames_;
+  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, FrameId> frames_;  // by method, line and type
   absl::flat_hash_map<uint64_t, std::pair<absl::string_view, absl::string_view>> methods_;
   absl::flat_hash_map<uint64_t, absl::string_view> class_names_;
   absl::flat_hash_map<uint64_t, AttributesId> classes_;
