@@ -17,6 +17,7 @@ int RunPerfMap(const Arguments& arguments);
 
 // Files
 int RunReport(const Arguments& arguments);
+int RunScript(const Arguments& arguments);
 int RunAnnotate(const Arguments& arguments);
 int RunFold(const Arguments& arguments);
 int RunFlame(const Arguments& arguments);

@@ -28,6 +28,7 @@ const std::vector<Subcommand> kSubcommands = {
 
     // Files
     {"report", RunReport, "Show where a profile's samples fell, as perf report does"},
+    {"script", RunScript, "Print each sample with its stack, as perf script does"},
     {"annotate", RunAnnotate, "Show a function's source, with its samples by line"},
     {"fold", RunFold, "Fold stacks, as stackcollapse-perf.pl does"},
     {"flame", RunFlame, "Draw a flame graph, as flamegraph.pl does"},

@@ -38,7 +38,7 @@ struct RecordRequest {
 absl::Status Gather(const RecordRequest& request, Capture& capture, StopSignal& stop,
                     std::optional<Child>& child, CaptureLoop& loop, Profile& profile) {
   const CaptureSpec& spec = request.capture.spec;
-  const bool shows_progress = isatty(STDERR_FILENO) && !child;
+  const bool shows_progress = isatty(STDERR_FILENO) && !child && LogEnabled(LogLevel::kInfo);
   const absl::Time start = absl::Now();
   ASSIGN_OR_RETURN(loop.state, capture.Poll());
   if (!loop.state.matched) LogInfo("nothing matches the target yet; waiting");
@@ -67,8 +67,19 @@ absl::Status Gather(const RecordRequest& request, Capture& capture, StopSignal& 
   return absl::OkStatus();
 }
 
-absl::Status Deliver(Profile& profile, const std::vector<std::string>& events,
-                     const FilterFlags& filters, const Outputs& outputs) {
+// Most of the tracepoints that match a pattern never fire, and need no summary or file.
+void ForgetSilentEvents(const Profile& profile, std::vector<std::string>& events) {
+  constexpr size_t kFewEvents = 8;
+  if (events.size() <= kFewEvents) return;
+  const std::vector<std::string> seen = Events(profile);
+  const size_t silent = std::erase_if(
+      events, [&](const std::string& event) { return std::ranges::count(seen, event) == 0; });
+  if (silent > 0) LogInfo("%d of %d events had no samples", silent, silent + events.size());
+}
+
+absl::Status Deliver(Profile& profile, std::vector<std::string> events, const FilterFlags& filters,
+                     const Outputs& outputs) {
+  ForgetSilentEvents(profile, events);
   // Readers take the event of the first sample, unless they are told otherwise.
   if (events.size() > 1) {
     std::ranges::stable_sort(profile.samples, {}, [&](const Sample& sample) {
@@ -77,7 +88,8 @@ absl::Status Deliver(Profile& profile, const std::vector<std::string>& events,
   }
   const bool sampled = !profile.samples.empty();
   filters.DropStacks(profile);
-  WriteOutput(STDERR_FILENO, FormatSummary(profile, events, filters.ForReading())).IgnoreError();
+  if (LogEnabled(LogLevel::kInfo))
+    WriteOutput(STDERR_FILENO, FormatSummary(profile, events, filters.ForReading())).IgnoreError();
   // The summary of a level says why it is empty.
   if (!sampled && (events.empty() || !std::ranges::all_of(events, IsLevel))) {
     LogInfo(
@@ -140,6 +152,8 @@ int RunRecord(const Arguments& arguments) {
   RecordRequest request(flags);
   flags.Add("--last", &request.last, "Take what the agent has already seen, such as the last 5m");
   flags.Add("--stop-on-stdin", &request.stop_on_stdin, "Stop when standard input ends or has data");
+  bool quiet = false;
+  flags.Add("-q,--quiet", &quiet, "Print nothing but errors");
   Outputs outputs(flags, {"brazier.data", "brazier.svg"});
   flags.Command(&request.command);
   flags.Footer(
@@ -148,6 +162,7 @@ int RunRecord(const Arguments& arguments) {
       "  brazier record --container cart -d 30s -o cart.svg\n"
       "  brazier record -F 999 -- make -j8");
   if (const std::optional<int> status = flags.Parse(arguments)) return *status;
+  if (quiet) SetLogLevel(LogLevel::kError);
   if (request.capture.spec.target.empty() && request.command.empty()) {
     return UsageError(
         "say what to record: -p PID, -t TID, --comm NAME, --container ID, --pod NAME, "

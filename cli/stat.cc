@@ -11,6 +11,7 @@
 #include "base/stop_signal.h"
 #include "cli/commands.h"
 #include "cli/support/child.h"
+#include "cli/support/event_flags.h"
 #include "cli/support/sampling_flags.h"
 #include "cli/support/stat_table.h"
 #include "cli/support/target_flags.h"
@@ -21,6 +22,12 @@ namespace {
 constexpr char kDefaultEvents[] =
     "task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions,branches,"
     "branch-misses,cache-references,cache-misses";
+
+// What each use of perf's -d adds.
+constexpr const char* kDetails[] = {
+    "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+    "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
+    "L1-dcache-prefetches,L1-dcache-prefetch-misses"};
 
 constexpr char kFigures[] = R"(What the figures mean:
   task-clock        CPU time. Over the elapsed time it gives CPUs utilized: 2 is two busy cores
@@ -101,7 +108,7 @@ absl::StatusOr<int> RunOnce(StatRequest& request, StopSignal& stop, Output& outp
   }
   // Only a whole cgroup's counters follow the processes that come later.
   bool matched = MatchesProcess(selection);
-  if (!matched && (!selection.pids.empty() || !selection.tids.empty() || !selection.comm.empty())) {
+  if (!matched && selection.names_tasks()) {
     return NothingMatched(request.target);
   }
   ASSIGN_OR_RETURN(Counters counters, Counters::Open(request.events, selection, of_child));
@@ -182,16 +189,29 @@ std::optional<std::string> Misuse(const StatRequest& request) {
 
 int RunStat(const Arguments& arguments) {
   StatRequest request;
-  std::vector<std::string> lists;
+  std::vector<ListedEvent> listed = *SplitEventList(kDefaultEvents);
+  int details = 0;
   std::string path;
   Flags flags("stat", "Counts events for a target or a command, as perf stat does.");
   AddTargetFlags(flags, &request.target);
-  flags.Add("-e,--event", "EVENT,...", &lists, "What to count; {A,B} counts a group together");
+  AddUserAndCpuFlags(flags, &request.target);
+  AddEventFlags(
+      flags, [&](const std::vector<ListedEvent>& events) { listed = events; },
+      "What to count; {A,B} counts a group together");
+  flags.AddCounted(
+      "--detailed", &details,
+      "Add the caches' events; again for more. As in perf, -d without a time means this");
+  flags.Respell([](std::string& word, const std::string& next) {
+    const bool time_follows =
+        word == "-d" && !next.empty() && strchr("0123456789.", next[0]) != nullptr;
+    if (word.find_first_not_of('d', 1) == word.npos && !time_follows)
+      word = absl::StrCat("--detailed=", word.size() - 1);
+  });
   flags.Add("-r,--repeat", "N", &request.repeats, "Run N times, and give the mean and its spread");
   flags.Add("-I,--interval-print", "MS", &request.interval_milliseconds,
             "Print the counts of every so many milliseconds");
   flags.Add("-x,--field-separator", "SEP", &request.style.separator, "Print fields between SEP");
-  flags.Add("-j,--json", &request.style.json, "Print a JSON object for each figure");
+  flags.Add("-j,--json,--json-output", &request.style.json, "Print a JSON object for each figure");
   flags.Add("-o,--output", "FILE", &path,
             "Print here, or - for standard output, not standard error");
   AddDurationFlag(flags, &request.duration);
@@ -203,8 +223,10 @@ int RunStat(const Arguments& arguments) {
   if (!request.target.empty()) TakeSleepAsDuration(request.command, request.duration);
   if (const std::optional<std::string> misuse = Misuse(request)) return UsageError(*misuse);
 
-  absl::StatusOr<std::vector<CountedEvent>> events =
-      ParseEventList(lists.empty() ? kDefaultEvents : absl::StrJoin(lists, ","));
+  for (int level = 0; level < std::min<int>(details, std::size(kDetails)); ++level) {
+    std::ranges::copy(SplitEventList(kDetails[level]).value(), std::back_inserter(listed));
+  }
+  absl::StatusOr<std::vector<CountedEvent>> events = FindCounters(listed);
   if (!events.ok()) return Finish(events.status());
   request.events = *std::move(events);
   Output output(path);

@@ -36,6 +36,10 @@ struct TopRequest {
   bool stdio = false;
 };
 
+bool IsBareNumber(const std::string& text) {
+  return !text.empty() && text.find_first_not_of("0123456789.") == text.npos;
+}
+
 // The newest samples.
 class Window {
  public:
@@ -180,7 +184,16 @@ int RunTop(const Arguments& arguments) {
                   "The columns: any of container,comm,pid,dso,symbol,srcline");
   flags.Add("--children", &report.children, "Rank by the time in a function and all it calls");
   flags.Add("-n,--show-nr-samples", &request.view.show_samples, "Show the number of samples");
-  flags.Add("--delay", &request.delay, "Refresh this often");
+  const auto delay = [&](const std::string& text) -> absl::Status {
+    ASSIGN_OR_RETURN(request.delay, ParseDuration(IsBareNumber(text) ? text + "s" : text));
+    return absl::OkStatus();
+  };
+  flags.AddParsed("--delay", "TIME", delay,
+                  "Refresh this often (default 2s). As in perf, -d without a unit means this");
+  flags.Respell([](std::string& word, const std::string& next) {
+    if (word == "-d" && IsBareNumber(next)) word = "--delay";
+    if (word.starts_with("-d") && IsBareNumber(word.substr(2))) word.replace(0, 2, "--delay=");
+  });
   flags.Add("--window", &request.window, "How far back the full screen looks");
   flags.Add("--stdio", &request.stdio, "Print a table for each refresh, as on a pipe");
   flags.Add("-E,--entries", "N", &request.entries, "The rows of such a table");
@@ -203,7 +216,8 @@ int RunTop(const Arguments& arguments) {
   if (request.entries < 1) return UsageError("-E is at least 1");
   if (!flags.Given("--sort")) {
     report.keys = {SortKey::kDso, SortKey::kSymbol};
-    if (spec.target.all || spec.target.names_cgroups()) {
+    if (spec.target.all || spec.target.names_cgroups() || spec.target.uid ||
+        !spec.target.cpus.empty()) {
       report.keys.insert(report.keys.begin(), SortKey::kContainer);
     }
   }

@@ -13,7 +13,7 @@ set(BRAZIER_LEFT_OUT
   base/log.cc base/http/client_tls.cc base/http/multipart.cc
   base/http/server.cc base/http/server_tls.cc base/http/server_types.cc
   cli/agent.cc cli/collector.cc cli/support/html_output.cc cli/migrate.cc cli/query.cc cli/upload.cc
-  cli/delete.cc cli/view.cc
+  cli/delete.cc cli/support/perf_advice.cc cli/view.cc
   dep::grpc dep::pfm dep::protobuf dep::sqlite)
 set(BRAZIER_TESTS OFF)
 

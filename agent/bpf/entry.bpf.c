@@ -48,7 +48,8 @@ __noinline __u64 weigh_hit(__u64 now) {
 
 BZ_INLINE int take_hit(void* ctx, __u32 context, bool in_kernel) {
   struct bz_record record;
-  if (!bz_select(bpf_get_current_task(), &record, BZ_RECORD_SAMPLE)) return bz_verdict(context);
+  if (!cpu_is_wanted() || !bz_select(bpf_get_current_task(), &record, BZ_RECORD_SAMPLE))
+    return bz_verdict(context);
   const __u64 weight = weigh_hit(record.time);
   struct bz_env* env = weight ? begin_own_sample(context, &record) : NULL;
   return env ? end_own_sample(ctx, context, env, weight, in_kernel) : bz_verdict(context);

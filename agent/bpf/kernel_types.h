@@ -169,6 +169,12 @@ struct sched_entity {
   struct cfs_rq* cfs_rq;
 };
 
+struct cred {
+  struct {
+    __u32 val;
+  } euid;
+};
+
 struct task_struct {
   unsigned int __state;  // NOLINT(bugprone-reserved-identifier)
   void* stack;
@@ -187,6 +193,7 @@ struct task_struct {
   unsigned long nvcsw;
   unsigned long nivcsw;
   __u64 start_time;
+  const struct cred* real_cred;
   char comm[16];
   __u64 self_exec_id;
   struct fs_struct* fs;

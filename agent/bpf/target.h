@@ -6,9 +6,11 @@
 #pragma once
 
 #include "agent/bpf/maps.h"
+#include "agent/bpf/narrowing.h"
 #include "agent/containers/comm.h"
 
 const volatile struct bz_settings settings;
+const volatile struct bz_narrowing narrowing SEC(BZ_NARROWING_SECTION) = {};
 
 // A bit for each PID. Forks keep it right, so nothing needs removing when a process ends.
 struct {
@@ -126,10 +128,22 @@ __noinline int comm_is_wanted(__u64 task_address) {
          bz_comm_matches(settings.comm, name);
 }
 
+BZ_INLINE bool user_is_wanted(__u64 task_address) {
+  const struct task_struct* task = (const void*)task_address;
+  return BPF_CORE_READ(task, real_cred, euid.val) == narrowing.uid;
+}
+
+BZ_INLINE bool cpu_is_wanted(void) {
+  if (!narrowing.filter_cpus) return true;
+  const __u32 cpu = bpf_get_smp_processor_id() % BZ_MOST_CPUS;
+  return narrowing.cpus[cpu / 8] >> cpu % 8 & 1;
+}
+
 // Whether a task passes the filters other than that of cgroups.
 BZ_INLINE bool task_is_wanted(__u64 task, __u32 pid, __u32 tid) {
   return (!settings.filter_pids || pid_is_wanted(pid)) &&
          (!settings.filter_tids || bpf_map_lookup_elem(&target_tids, &tid)) &&
+         (!narrowing.filter_uid || user_is_wanted(task)) &&
          (!settings.comm[0] || comm_is_wanted(task));
 }
 

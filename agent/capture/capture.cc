@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "agent/bpf/shared.h"
 #include "agent/cgroups/transient_cgroup.h"
 #include "agent/containers/tasks.h"
 #include "agent/events/event_kind.h"
@@ -13,12 +14,17 @@
 namespace brazier {
 namespace {
 
-constexpr size_t kMaxEvents = 8;
+// Each is a recording, of which an agent's pipeline keeps most for others.
+constexpr size_t kMaxSharedEvents = 8;
+constexpr size_t kMaxOwnEvents = BZ_MAX_RECORDINGS;
 
 // The names that the events' series will have.
-absl::StatusOr<std::vector<std::string>> SeriesNames(const std::vector<std::string>& events) {
-  if (events.empty() || events.size() > kMaxEvents) {
-    return absl::InvalidArgumentError(absl::StrCat("a capture takes 1 to ", kMaxEvents, " events"));
+absl::StatusOr<std::vector<std::string>> SeriesNames(const std::vector<std::string>& events,
+                                                     size_t most) {
+  if (events.empty() || events.size() > most) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "a capture takes 1 to ", most, " events, not ", events.size(),
+        "; 'brazier stat' counts more, and raw_syscalls:sys_enter is every system call"));
   }
   std::vector<std::string> names;
   for (const std::string& given : events) {
@@ -36,8 +42,8 @@ absl::StatusOr<std::vector<std::string>> SeriesNames(const std::vector<std::stri
 
 // A cgroup's accounts say nothing of a part of its tasks.
 bool TakesWholeCgroups(const Selection& selection) {
-  return selection.cgroups && selection.cgroups->exclude.empty() && selection.pids.empty() &&
-         selection.tids.empty() && selection.comm.empty();
+  return selection.cgroups && selection.cgroups->exclude.empty() && !selection.names_tasks() &&
+         selection.cpus.empty();
 }
 
 // What must outlive a recording. Either is null when it is not ours.
@@ -117,7 +123,8 @@ class PipelineCapture : public Capture {
 
 absl::StatusOr<std::unique_ptr<Capture>> Start(Pipeline& pipeline, Owned owned, CapturePlan plan,
                                                const CaptureSpec& spec) {
-  ASSIGN_OR_RETURN(std::vector<std::string> names, SeriesNames(spec.events));
+  ASSIGN_OR_RETURN(std::vector<std::string> names,
+                   SeriesNames(spec.events, owned.pipeline ? kMaxOwnEvents : kMaxSharedEvents));
   // Children are found through each thread, which for a dump is worth doing only once.
   if (names == std::vector<std::string>{kDumpEvent} && !plan.selection.pids.empty()) {
     if (std::vector<int> all = ListProcesses(plan.selection); !all.empty())
@@ -144,6 +151,8 @@ absl::StatusOr<std::unique_ptr<Pipeline>> StartPipeline(const CaptureSpec& spec,
     const absl::StatusOr<EventKind> event = FindEvent(name);
     return event.ok() && event->has_hits();
   });
+  if (options.sampler == SamplerChoice::kAuto && spec.has_filters())
+    options.sampler = SamplerChoice::kPerf;
   return Pipeline::Start(options);
 }
 
@@ -152,6 +161,15 @@ auto NamingWith(const Labeller& labeller) {
 }
 
 }  // namespace
+
+bool CaptureSpec::has_filters() const {
+  return std::ranges::any_of(
+      events, [](const std::string& name) { return name.find(kFilterMark) != name.npos; });
+}
+
+bool CaptureSpec::needs_own_pipeline() const {
+  return target.uid || !target.cpus.empty() || has_filters() || events.size() > kMaxSharedEvents;
+}
 
 absl::StatusOr<std::unique_ptr<Capture>> StartCapture(Pipeline& pipeline, CapturePlan plan,
                                                       const CaptureSpec& spec) {

@@ -49,6 +49,9 @@ struct CaptureSpec {
   RecordingOptions recording;  // for each event; its own event and selection are not read
   std::vector<std::string> events = {"cpu"};
   absl::Duration duration = absl::InfiniteDuration();  // as intended; the caller keeps the time
+
+  bool has_filters() const;
+  bool needs_own_pipeline() const;  // an agent cannot take it
 };
 
 // What a target came to.

@@ -1,6 +1,7 @@
 // Which tasks a recording takes, in terms that the kernel can check.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -32,7 +33,12 @@ struct Selection {
   std::vector<int> tids;
   std::string comm;  // of the process or its program, as agent/containers/comm.h matches it
   std::optional<CgroupFilter> cgroups;
-  bool inherit = true;  // `pids` also takes their descendants, running or later
+  bool inherit = true;          // `pids` also takes their descendants, running or later
+  std::optional<uint32_t> uid;  // the effective one
+  std::vector<int> cpus;        // while it runs on one of these
+
+  bool names_tasks() const { return !pids.empty() || !tids.empty() || !comm.empty() || uid; }
+  bool takes_cpu(int cpu) const { return cpus.empty() || std::ranges::count(cpus, cpu) > 0; }
 };
 
 }  // namespace brazier

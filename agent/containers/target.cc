@@ -103,10 +103,12 @@ std::string DescribeTarget(const Target& target) {
   add("thread ", absl::StrJoin(target.tids, ","));
   add("PID ", absl::StrJoin(target.pids, ","));
   add("process ", target.comm);
+  add("user ", target.uid ? absl::StrCat(*target.uid) : "");
   add("container ", target.container);
   add("pod ", target.pod);
   add("cgroup ", target.cgroup);
-  return parts.empty() ? "the whole machine" : absl::StrJoin(parts, " in ");
+  return absl::StrCat(parts.empty() ? "the whole machine" : absl::StrJoin(parts, " in "),
+                      target.cpus.empty() ? "" : " on CPU ", absl::StrJoin(target.cpus, ","));
 }
 
 absl::StatusOr<Selection> ResolveTarget(const Target& target, const Labeller& labeller) {
@@ -128,9 +130,8 @@ absl::StatusOr<Selection> ResolveTarget(const Target& target, const Labeller& la
 }
 
 bool MatchesProcess(const Selection& selection) {
-  const bool everything = selection.pids.empty() && selection.tids.empty() &&
-                          selection.comm.empty() &&
-                          (!selection.cgroups || selection.cgroups->include_unlisted);
+  const bool everything =
+      !selection.names_tasks() && (!selection.cgroups || selection.cgroups->include_unlisted);
   return everything || absl::c_any_of(ListProcesses(selection), IsProcessAlive);
 }
 

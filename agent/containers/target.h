@@ -21,15 +21,15 @@ struct Target {
   std::string pod;        // [NAMESPACE/]NAME[/CONTAINER], or a UID
   std::string cgroup;     // a subtree, spelt as in /proc/PID/cgroup
   bool all = false;
-  bool no_inherit = false;  // `pids`, or a command, without their descendants
+  bool no_inherit = false;      // `pids`, or a command, without their descendants
+  std::optional<uint32_t> uid;  // these two do not go through an agent
+  std::vector<int> cpus;
 
-  bool empty() const {
-    return !all && !names_cgroups() && pids.empty() && tids.empty() && comm.empty();
-  }
+  bool empty() const { return !all && !names_cgroups() && !tasks().names_tasks() && cpus.empty(); }
   bool names_cgroups() const { return !container.empty() || !pod.empty() || !cgroup.empty(); }
 
   // What it says of tasks, whatever their cgroups.
-  Selection tasks() const { return {pids, tids, comm, std::nullopt, !no_inherit}; }
+  Selection tasks() const { return {pids, tids, comm, std::nullopt, !no_inherit, uid, cpus}; }
 };
 
 // "pod shop/cart-0", "PID 42", "the whole machine", for titles and messages.

@@ -98,6 +98,17 @@ bool IsCalled(int pid, const std::string& comm) {
   return size > 0 && CommMatches(comm, BaseName({path, static_cast<size_t>(size)}));
 }
 
+// The effective one, which follows the real one.
+std::optional<uint32_t> UserOf(int pid) {
+  const std::string status = ReadProc(pid, "status");
+  const size_t line = status.find("\nUid:\t");
+  if (line == status.npos) return std::nullopt;
+  const std::vector<absl::string_view> ids =
+      absl::StrSplit(absl::string_view(status).substr(line), absl::MaxSplits('\t', 3));
+  uint32_t uid = 0;
+  return ids.size() > 2 && absl::SimpleAtoi(ids[2], &uid) ? std::optional(uid) : std::nullopt;
+}
+
 bool IsDead(const Task& task) { return task.state == 'Z' || task.state == 'X'; }
 
 }  // namespace
@@ -167,6 +178,7 @@ std::vector<int> ListProcesses(const Selection& selection) {
   if (!selection.comm.empty()) {
     std::erase_if(*pids, [&](int pid) { return !IsCalled(pid, selection.comm); });
   }
+  if (selection.uid) std::erase_if(*pids, [&](int pid) { return UserOf(pid) != selection.uid; });
   return {pids->begin(), pids->end()};
 }
 

@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "agent/containers/tasks.h"
-#include "agent/events/event_list.h"
 #include "agent/events/event_names.h"
 #include "agent/events/perf_event.h"
 #include "agent/events/perf_features.h"
@@ -17,7 +16,8 @@
 namespace brazier {
 namespace {
 
-constexpr size_t kMaxEvents = 256;
+constexpr size_t kMaxEvents = 1024;
+constexpr size_t kFewEvents = 256;
 
 // A PMU outside the cores names the CPUs that stand for its parts. On others it would count again.
 bool CountsOn(const EventKind& event, int cpu) {
@@ -41,8 +41,7 @@ void RaiseFileLimit() {
 
 }  // namespace
 
-absl::StatusOr<std::vector<CountedEvent>> ParseEventList(absl::string_view list) {
-  ASSIGN_OR_RETURN(const std::vector<ListedEvent> listed, SplitEventList(list));
+absl::StatusOr<std::vector<CountedEvent>> FindCounters(const std::vector<ListedEvent>& listed) {
   if (listed.size() > kMaxEvents) {
     return absl::InvalidArgumentError(absl::StrCat("give at most ", kMaxEvents, " events"));
   }
@@ -70,25 +69,31 @@ Count Count::operator-(const Count& earlier) const {
 
 absl::StatusOr<Counters> Counters::Open(std::vector<CountedEvent> events,
                                         const Selection& selection, bool from_exec) {
-  if (!from_exec) RaiseFileLimit();
+  // A command's later runs would inherit the higher limit.
+  if (!from_exec || events.size() > kFewEvents) RaiseFileLimit();
   Counters self;
   self.events_ = std::move(events);
   self.counters_.resize(self.events_.size());
   const std::optional<CgroupFilter>& cgroups = selection.cgroups;
-  const bool by_task =
-      !selection.pids.empty() || !selection.tids.empty() || !selection.comm.empty();
+  const bool by_task = selection.names_tasks();
   if (!by_task && (!cgroups || cgroups->perf_event_folders.size() == cgroups->include.size())) {
-    const absl::Status status = self.OpenOnCpus(cgroups);
+    const absl::Status status = self.OpenOnCpus(selection);
     if (status.ok()) return self;
     if (!cgroups || !absl::IsPermissionDenied(status)) return status;
     for (std::vector<UniqueFd>& counters : self.counters_) counters.clear();
+  }
+  if (!selection.cpus.empty()) {
+    return absl::InvalidArgumentError(
+        "these tasks are counted wherever they run; give -C alone, or with a container as root");
   }
   RETURN_IF_ERROR(self.OpenOnThreads(selection, from_exec));
   return self;
 }
 
-absl::Status Counters::OpenOnCpus(const std::optional<CgroupFilter>& cgroups) {
+absl::Status Counters::OpenOnCpus(const Selection& selection) {
+  const std::optional<CgroupFilter>& cgroups = selection.cgroups;
   for (const int cpu : OnlineCpus()) {
+    if (!selection.takes_cpu(cpu)) continue;
     if (!cgroups) {
       RETURN_IF_ERROR(OpenAt({.cpu = cpu}));
       continue;
@@ -154,6 +159,7 @@ absl::Status Counters::OpenAt(const Place& place) {
     if (fd < 0 && MeansUnsupported(errno)) continue;
     if (fd < 0) return ExplainPerfError(errno, place.cpu >= 0);
     counters_[i].emplace_back(fd);
+    RETURN_IF_ERROR(event.SetFilter(fd));
     if (leader < 0) leaders.push_back(leader = fd);
   }
   for (const int fd : leaders) {

@@ -8,6 +8,7 @@
 
 #include "agent/cgroups/selection.h"
 #include "agent/events/event_kind.h"
+#include "agent/events/event_list.h"
 #include "base/fd.h"
 
 namespace brazier {
@@ -17,8 +18,7 @@ struct CountedEvent {
   bool joins_previous = false;  // in a group, whose events are on the PMU together or not at all
 };
 
-// Reads a list as SplitEventList does, and looks the events up.
-absl::StatusOr<std::vector<CountedEvent>> ParseEventList(absl::string_view list);
+absl::StatusOr<std::vector<CountedEvent>> FindCounters(const std::vector<ListedEvent>& listed);
 
 // Summed over threads or CPUs.
 struct Count {
@@ -57,7 +57,7 @@ class Counters {
   };
 
   absl::Status OpenAt(const Place& place);
-  absl::Status OpenOnCpus(const std::optional<CgroupFilter>& cgroups);
+  absl::Status OpenOnCpus(const Selection& selection);
   absl::Status OpenOnThreads(const Selection& selection, bool from_exec);
 
   std::vector<CountedEvent> events_;

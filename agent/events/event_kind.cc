@@ -1,6 +1,7 @@
 #include "agent/events/event_kind.h"
 
 #include <linux/perf_event.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <numeric>
@@ -8,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "agent/events/event_names.h"
 #include "agent/events/perf_features.h"
@@ -185,14 +187,29 @@ void EventKind::Describe(perf_event_attr& attr) const {
   attr.precise_ip = precise;
 }
 
+absl::Status EventKind::SetFilter(int fd) const {
+  if (filter.empty() || ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter.c_str()) == 0)
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the kernel refuses the filter ", filter, " for ", name, "; its fields are in ",
+      "/sys/kernel/tracing/events/", absl::StrReplaceAll(name, {{":", "/"}}), "/format"));
+}
+
 absl::StatusOr<EventKind> FindEvent(const std::string& name) {
   if (name.empty() || name.size() > kLongestName) {
     return absl::InvalidArgumentError(
         absl::StrCat("an event's name has 1 to ", kLongestName, " bytes"));
   }
-  absl::StatusOr<EventKind> event = ReadEvent(name);
-  if (absl::IsNotFound(event.status())) return Unknown(name);
-  if (event.ok()) event->name = name;
+  const size_t mark = name.find(kFilterMark);
+  const std::string bare = name.substr(0, mark);
+  absl::StatusOr<EventKind> event = ReadEvent(bare);
+  if (absl::IsNotFound(event.status())) return Unknown(bare);
+  RETURN_IF_ERROR(event.status());
+  event->name = bare;
+  if (mark == name.npos) return event;
+  if (!event->is_tracepoint())
+    return absl::InvalidArgumentError("--filter is for tracepoints, and " + bare + " is none");
+  event->filter = name.substr(mark + strlen(kFilterMark));
   return event;
 }
 

@@ -26,6 +26,7 @@ struct EventKind {
   Source source = Source::kPerf;
   std::string path;    // of a probed file, as the target sees it
   std::string symbol;  // a probed function, or a USDT probe's PROVIDER:NAME
+  std::string filter;  // on a tracepoint's fields, for the kernel to apply
 
   bool is_clock() const;  // weighed in nanoseconds, as off-cpu and wall also are
   bool is_tracepoint() const;
@@ -39,7 +40,13 @@ struct EventKind {
 
   // Sets the attributes that say what to count.
   void Describe(perf_event_attr& attr) const;
+
+  // Gives the filter, if there is one, to an event that has been opened.
+  absl::Status SetFilter(int fd) const;
 };
+
+// Parts a tracepoint from its filter, as in "syscalls:sys_enter_read if fd == 3".
+inline constexpr char kFilterMark[] = " if ";
 
 // Reads an event's name. An unknown one is NotFound, with the nearest that exists.
 absl::StatusOr<EventKind> FindEvent(const std::string& name);

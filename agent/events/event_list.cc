@@ -1,9 +1,12 @@
 #include "agent/events/event_list.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "agent/events/tracefs.h"
 
 namespace brazier {
 namespace {
@@ -22,6 +25,14 @@ absl::string_view TakeItem(absl::string_view& list) {
   const absl::string_view item = list.substr(0, end);
   list.remove_prefix(std::min(end + 1, list.size()));
   return item;
+}
+
+// A probed function's name may have these characters too.
+bool IsPattern(absl::string_view name) {
+  for (const char* probe : {"kprobe:", "uprobe:", "usdt:"}) {
+    if (absl::StartsWith(name, probe)) return false;
+  }
+  return absl::StrContains(name, ':') && name.find_first_of("*?[") != name.npos;
 }
 
 }  // namespace
@@ -43,6 +54,27 @@ absl::StatusOr<std::vector<ListedEvent>> SplitEventList(absl::string_view list) 
     } while (!members.empty());
   } while (!list.empty());
   return events;
+}
+
+absl::StatusOr<std::vector<ListedEvent>> ExpandPatterns(const std::vector<ListedEvent>& events) {
+  std::vector<ListedEvent> all;
+  for (const ListedEvent& event : events) {
+    const size_t before = all.size();
+    if (!IsPattern(event.name)) {
+      all.push_back(event);
+      continue;
+    }
+    ASSIGN_OR_RETURN(const Tracefs tracefs, Tracefs::Open());
+    for (const std::string& name : tracefs.List()) {
+      if (fnmatch(event.name.c_str(), name.c_str(), 0) == 0)
+        all.push_back({name, event.joins_previous});
+    }
+    if (all.size() == before) {
+      return absl::NotFoundError(
+          absl::StrCat("no tracepoint matches '", event.name, "'; see 'brazier list tracepoint'"));
+    }
+  }
+  return all;
 }
 
 }  // namespace brazier

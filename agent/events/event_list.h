@@ -17,4 +17,7 @@ struct ListedEvent {
 // not looked up.
 absl::StatusOr<std::vector<ListedEvent>> SplitEventList(absl::string_view list);
 
+// Replaces each pattern, such as "sched:*", with the tracepoints that match. One must.
+absl::StatusOr<std::vector<ListedEvent>> ExpandPatterns(const std::vector<ListedEvent>& events);
+
 }  // namespace brazier

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "agent/capture/agent_client.h"
-#include "agent/events/event_list.h"
 #include "base/log.h"
+#include "cli/support/event_flags.h"
 #include "cli/support/sampling_flags.h"
 #include "cli/support/target_flags.h"
 
@@ -12,17 +12,16 @@ namespace brazier {
 
 CaptureFlags::CaptureFlags(Flags& flags) : flags_(flags) {
   AddTargetFlags(flags, &spec.target);
-  const auto add_events = [this, first = true](const std::string& list) mutable -> absl::Status {
-    if (std::exchange(first, false)) spec.events.clear();
-    ASSIGN_OR_RETURN(const std::vector<ListedEvent> events, SplitEventList(list));
+  AddUserAndCpuFlags(flags, &spec.target);
+  const auto set_events = [this](const std::vector<ListedEvent>& events) {
+    spec.events.clear();
     for (const ListedEvent& event : events) {
       if (std::ranges::count(spec.events, event.name) == 0) spec.events.push_back(event.name);
     }
-    return absl::OkStatus();
   };
-  flags.AddRepeated("-e,--event", "EVENT,...", add_events,
-                    "What to sample: cpu (the default), off-cpu, wall, retained, resident, or see "
-                    "'brazier list'");
+  AddEventFlags(flags, set_events,
+                "What to sample: cpu (the default), off-cpu, wall, retained, resident, or see "
+                "'brazier list'");
   AddRecordingFlags(flags, &spec.recording);
   AddDurationFlag(flags, &spec.duration);
   filters.Declare(flags);
@@ -44,8 +43,8 @@ void CaptureFlags::AddSamplerFlags(Flags& flags) {
 }
 
 absl::StatusOr<std::unique_ptr<Capture>> CaptureFlags::Start() const {
-  if (no_agent_ || flags_.Given("--sampler") || flags_.Given("--memory-limit") ||
-      flags_.Given("--debug-dir")) {
+  if (no_agent_ || spec.needs_own_pipeline() || flags_.Given("--sampler") ||
+      flags_.Given("--memory-limit") || flags_.Given("--debug-dir")) {
     return StartLocalCapture(spec, pipeline);
   }
   absl::StatusOr<Channel> agent = Channel::Connect(state_dir_);
@@ -58,6 +57,9 @@ absl::StatusOr<std::unique_ptr<Capture>> CaptureFlags::Start() const {
 }
 
 absl::StatusOr<Profile> CaptureFlags::LookBack(absl::Duration length) const {
+  if (spec.needs_own_pipeline())
+    return absl::InvalidArgumentError(
+        "what the agent has seen cannot be had by -u, -C or --filter");
   absl::StatusOr<Channel> agent = Channel::Connect(state_dir_);
   RETURN_IF_ERROR(Annotate(agent.status(), "--last asks 'brazier agent' what it has seen"));
   return brazier::LookBack(*std::move(agent), {spec.target, spec.recording, spec.events, length});

@@ -21,7 +21,8 @@ class CaptureFlags {
   CaptureFlags(const CaptureFlags&) = delete;
   CaptureFlags& operator=(const CaptureFlags&) = delete;
 
-  // Uses the agent if one is running, unless --no-agent or a flag of the pipeline was given.
+  // Uses the agent if one is running, unless --no-agent or a flag of the pipeline was given, or
+  // it cannot take the capture.
   absl::StatusOr<std::unique_ptr<Capture>> Start() const;
 
   // Fails without an agent.

@@ -12,6 +12,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "cli/support/perf_advice.h"
 
 namespace brazier {
 namespace {
@@ -60,9 +61,10 @@ struct Flags::Parser {
   }
 
   // Where the command starts: at `--`, or at the first word that is neither a flag nor its value.
-  Arguments::const_iterator FindCommand(const Arguments& words) const {
+  Arguments::iterator FindCommand(Arguments& words) const {
     for (auto word = words.begin(); word != words.end(); ++word) {
       if (*word == "--" || word->size() < 2 || word->front() != '-') return word;
+      if (respell) respell(*word, word + 1 != words.end() ? word[1] : "");
       if (ValueFollows(*word) && word + 1 != words.end()) ++word;
     }
     return words.end();
@@ -82,7 +84,19 @@ struct Flags::Parser {
     return option != nullptr && option->get_expected_min() > 0;
   }
 
+  // For the first flag that is not ours, if it is perf's.
+  std::string Advice() const {
+    const std::string name = app.get_name().substr(strlen("brazier "));
+    for (const std::string& word : app.remaining()) {
+      const std::string flag = word.substr(0, word.starts_with("--") ? word.find('=') : 2);
+      const absl::string_view advice = PerfAdvice(name, flag);
+      if (!advice.empty()) return absl::StrCat("perf's ", flag, " is not a flag here: ", advice);
+    }
+    return "";
+  }
+
   CLI::App app;
+  std::function<void(std::string&, const std::string&)> respell;
   bool environment = false;
   std::vector<std::string>* command = nullptr;
 };
@@ -100,6 +114,10 @@ void Flags::Footer(const std::string& text) { parser_->app.footer(text); }
 
 void Flags::Add(const std::string& names, bool* on, const std::string& help) {
   parser_->Finish(parser_->app.add_flag(names, *on, help));
+}
+
+void Flags::AddCounted(const std::string& names, int* uses, const std::string& help) {
+  parser_->Finish(parser_->app.add_flag(names, *uses, help));
 }
 
 void Flags::AddParsed(const std::string& names, const std::string& value, ParseValue parse,
@@ -121,6 +139,12 @@ void Flags::AddRepeated(const std::string& names, const std::string& value, Pars
     for (const std::string& text : texts) RETURN_IF_ERROR(parse(text));
     return absl::OkStatus();
   });
+}
+
+void Flags::AddInOrder(const std::string& names, const std::string& value, ParseValue parse,
+                       const std::string& help) {
+  AddRepeated(names, value, std::move(parse), help);
+  parser_->app.get_options().back()->trigger_on_parse();
 }
 
 void Flags::AddJoined(const std::string& names, const std::string& value,
@@ -186,7 +210,12 @@ void Flags::Positional(const std::string& name, std::vector<std::string>* words,
 
 void Flags::Command(std::vector<std::string>* words) { parser_->command = words; }
 
-std::optional<int> Flags::Parse(const Arguments& arguments) {
+void Flags::Respell(std::function<void(std::string&, const std::string&)> respell) {
+  parser_->respell = std::move(respell);
+}
+
+std::optional<int> Flags::Parse(const Arguments& given) {
+  Arguments arguments = given;
   auto end = arguments.end();
   if (parser_->command != nullptr) {
     end = parser_->FindCommand(arguments);
@@ -199,7 +228,9 @@ std::optional<int> Flags::Parse(const Arguments& arguments) {
     fputs(parser_->app.help().c_str(), stdout);
     return kExitDone;
   } catch (const CLI::Error& error) {
-    return UsageError(absl::StrCat(error.what(), "\nSee '", parser_->app.get_name(), " --help'."));
+    const std::string advice = parser_->Advice();
+    return UsageError(absl::StrCat(advice.empty() ? error.what() : advice, "\nSee '",
+                                   parser_->app.get_name(), " --help'."));
   }
   return std::nullopt;
 }

@@ -37,6 +37,7 @@ class Flags {
   // `names` is like "-F,--freq", `value` names the value in --help, and what the variable holds
   // now is the default.
   void Add(const std::string& names, bool* on, const std::string& help);
+  void AddCounted(const std::string& names, int* uses, const std::string& help);
   void Add(const std::string& names, const std::string& value, std::string* text,
            const std::string& help);
   void Add(const std::string& names, const std::string& value, int64_t* number,
@@ -57,6 +58,9 @@ class Flags {
   // For values that add up, each by itself.
   void AddRepeated(const std::string& names, const std::string& value, ParseValue parse,
                    const std::string& help);
+  // The same, but as each is met, so that its order among other such flags is known.
+  void AddInOrder(const std::string& names, const std::string& value, ParseValue parse,
+                  const std::string& help);
   // For values that add up, all at once with `separator` between them.
   void AddJoined(const std::string& names, const std::string& value, const std::string& separator,
                  ParseValue parse, const std::string& help);
@@ -67,8 +71,12 @@ class Flags {
   // Takes everything from `--` or from the first word that is not a flag.
   void Command(std::vector<std::string>* words);
 
+  // For a flag that has one meaning in perf and another here. Before the command, `respell` may
+  // change each word that starts with a dash. `next` is empty at the end.
+  void Respell(std::function<void(std::string& word, const std::string& next)> respell);
+
   // Gives the exit status if the program is to stop here: after --help or a usage error.
-  std::optional<int> Parse(const Arguments& arguments);
+  std::optional<int> Parse(const Arguments& given);
 
   // After Parse: whether the flag, by any of its names, was given.
   bool Given(const std::string& name) const;

@@ -1,5 +1,6 @@
 #include "cli/support/sampling_flags.h"
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/file.h"
@@ -52,10 +53,10 @@ void AddDurationFlag(Flags& flags, absl::Duration* duration) {
   const auto parse = [duration](const std::string& text) {
     const absl::StatusOr<absl::Duration> parsed = ParseDuration(text);
     if (parsed.ok()) *duration = *parsed;
-    if (parsed.ok()) return absl::OkStatus();
+    if (parsed.ok() || (!text.empty() && absl::ascii_isdigit(text[0]))) return parsed.status();
     return absl::InvalidArgumentError(
         absl::StrCat(parsed.status().message(),
-                     ". In perf, -d records data addresses; here it is the duration"));
+                     ". Here -d is the duration; perf record's data addresses are not taken"));
   };
   flags.AddParsed("-d,--duration", "TIME", parse, "Stop after this long, such as 30s");
 }

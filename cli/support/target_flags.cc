@@ -1,8 +1,11 @@
 #include "cli/support/target_flags.h"
 
+#include <pwd.h>
+
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "agent/events/perf_event.h"
 
 namespace brazier {
 namespace {
@@ -30,7 +33,46 @@ auto NameInto(std::string* name) {
   };
 }
 
+// A static program cannot load the modules that ask LDAP and the like.
+absl::StatusOr<uint32_t> FindUser(const std::string& name) {
+  if (uint32_t uid = 0; absl::SimpleAtoi(name, &uid)) return uid;
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(fopen("/etc/passwd", "re"), fclose);
+  while (const passwd* user = file ? fgetpwent(file.get()) : nullptr) {
+    if (name == user->pw_name) return user->pw_uid;
+  }
+  return absl::NotFoundError("/etc/passwd has no user '" + name + "'; give the number");
+}
+
+// ParseCpuList trusts the kernel, and passes over what it cannot read.
+absl::StatusOr<std::vector<int>> FindCpus(const std::string& list) {
+  const std::vector<int> online = OnlineCpus();
+  for (const absl::string_view range : absl::StrSplit(list, ',')) {
+    int last = 0;
+    for (const absl::string_view end : absl::StrSplit(range, absl::MaxSplits('-', 1))) {
+      const int first = last;
+      if (!absl::SimpleAtoi(end, &last) || last < first || !std::ranges::count(online, last)) {
+        return absl::InvalidArgumentError(
+            absl::StrCat("'", range, "' is not a CPU that is online, nor a range such as 0-3"));
+      }
+    }
+  }
+  return ParseCpuList(list);
+}
+
 }  // namespace
+
+void AddUserAndCpuFlags(Flags& flags, Target* target) {
+  const auto user = [target](const std::string& name) -> absl::Status {
+    ASSIGN_OR_RETURN(target->uid, FindUser(name));
+    return absl::OkStatus();
+  };
+  flags.AddParsed("-u,--uid", "USER", user, "The processes of this user, by name or number");
+  const auto cpus = [target](const std::string& list) -> absl::Status {
+    ASSIGN_OR_RETURN(target->cpus, FindCpus(list));
+    return absl::OkStatus();
+  };
+  flags.AddJoined("-C,--cpu", "CPU,...", ",", cpus, "Whatever runs on these CPUs, such as 0,2-3");
+}
 
 void AddTargetFlags(Flags& flags, Target* target) {
   flags.AddRepeated("-p,--pid", "PID,...", IdsInto(&target->pids),

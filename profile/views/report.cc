@@ -6,6 +6,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -21,10 +23,12 @@ constexpr struct {
 } kKeys[] = {{"container", "Container"}, {"comm", "Command"},  {"pid", "Pid:Command"},
              {"dso", "Shared Object"},   {"symbol", "Symbol"}, {"srcline", "Source:Line"}};
 
+constexpr char kInlined[] = " (inlined)";
+
 std::string Known(absl::string_view text) { return text.empty() ? "[unknown]" : Printable(text); }
 
 std::string NameOf(const Profile& profile, const Frame& frame) {
-  return Known(profile.string(frame.name)) + (frame.flags & Frame::kInlined ? " (inlined)" : "");
+  return Known(profile.string(frame.name)) + (frame.flags & Frame::kInlined ? kInlined : "");
 }
 
 std::string Cell(SortKey key, const Profile& profile, const Sample& sample, const Frame& frame) {
@@ -100,6 +104,8 @@ Report::Report(const Profile& profile, const ReportOptions& options) : options_(
     std::vector<std::string> cells;
     cells.reserve(options.keys.size());
     for (const SortKey key : options.keys) cells.push_back(Cell(key, profile, sample, frame));
+    if (!options.only.Takes(profile, sample.thread, frame))
+      cells.clear();  // a row that is not shown
     const auto number = row_of_cells.try_emplace(cells, rows.size());
     if (number.second) {
       ReportRow& row = rows.emplace_back();
@@ -127,10 +133,8 @@ Report::Report(const Profile& profile, const ReportOptions& options) : options_(
       if (std::exchange(last_path[row], paths_.size()) != paths_.size())
         Add(rows[row].total, sample.weight);
     }
-    uint32_t self = stack.size() - 1;
-    while (self > 0 && ((profile.frame(stack[self]).flags & Frame::kInlined) != 0 ||
-                        profile.frame(stack[self]).kind == FrameKind::kState))
-      --self;
+    const auto self = static_cast<uint32_t>(OwnDepth(profile, stack));
+    path_samples_.push_back(sample.count);
     const uint32_t row = places_[path.places[self]].row;
     selves_.push_back({row, static_cast<uint32_t>(paths_.size() - 1), self});
     Add(rows[row].self, sample.weight);
@@ -142,7 +146,8 @@ Report::Report(const Profile& profile, const ReportOptions& options) : options_(
 
   std::ranges::sort(selves_, {}, &Self::row);
   for (uint32_t i = 0; i < rows.size(); ++i) {
-    if (options.children || rows[i].self > 0) first_numbers_.push_back(i);
+    if (!rows[i].cells.empty() && (options.children || rows[i].self > 0))
+      first_numbers_.push_back(i);
   }
   std::ranges::sort(first_numbers_, [&](uint32_t left, uint32_t right) {
     const ReportRow &a = rows[left], &b = rows[right];
@@ -173,6 +178,36 @@ std::vector<CallLine> Report::Calls(size_t row, Direction direction, double min_
                    weight});
   }
   return CallGraph(own, places_, names_).Around(number, Direction::kCallees, min_weight);
+}
+
+std::vector<Report::Chain> Report::Chains(size_t row, Direction direction) const {
+  const uint32_t number = first_numbers_[row];
+  std::map<std::string, Chain> chains;
+  const auto add = [&](size_t path, absl::Span<const uint32_t> places) {
+    std::vector<absl::string_view> names;
+    for (const uint32_t place : places) names.push_back(names_[places_[place].name]);
+    if (direction == Direction::kCallers) std::ranges::reverse(names);
+    // Scripts part these lines at spaces.
+    Chain& chain = chains[absl::StrReplaceAll(absl::StrJoin(names, ";"), {{kInlined, "_[i]"}})];
+    Add(chain.weight, paths_[path].weight);
+    Add(chain.samples, path_samples_[path]);
+  };
+  if (!options_.children) {
+    for (const Self& self : std::ranges::equal_range(selves_, number, {}, &Self::row))
+      add(self.path, paths_[self.path].places);
+  }
+  for (size_t path = 0; options_.children && path < paths_.size(); ++path) {
+    const absl::Span<const uint32_t> places = paths_[path].places;
+    const size_t depth =
+        std::ranges::find(places, number, [&](uint32_t place) { return places_[place].row; }) -
+        places.begin();
+    if (depth == places.size()) continue;
+    add(path, direction == Direction::kCallers ? places.first(depth + 1) : places.subspan(depth));
+  }
+  std::vector<Chain> sorted;
+  for (const auto& [names, chain] : chains) sorted.push_back({names, chain.weight, chain.samples});
+  std::ranges::stable_sort(sorted, std::greater(), &Chain::weight);
+  return sorted;
 }
 
 ReportTable::ReportTable(const Report& report, bool show_samples)

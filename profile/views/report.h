@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "profile/fold.h"
 #include "profile/views/call_graph.h"
+#include "profile/views/sample_choice.h"
 
 namespace brazier {
 
@@ -23,6 +24,7 @@ struct ReportOptions {
   // If set, only the samples of the threads or the container with this name count.
   std::string comm;
   std::string container;
+  SampleChoice only;  // as in perf, other rows are left out, but still count towards 100%
 };
 
 struct ReportRow {
@@ -51,6 +53,14 @@ class Report {
   using Direction = CallGraph::Direction;
   std::vector<CallLine> Calls(size_t row, Direction direction, double min_percent) const;
 
+  // The stacks behind a row, heaviest first. With `children`, each runs from the row's frame.
+  struct Chain {
+    std::string names;  // parted by ';'
+    int64_t weight = 0;
+    int64_t samples = 0;
+  };
+  std::vector<Chain> Chains(size_t row, Direction direction) const;
+
  private:
   // The frame that a path's weight is its own for.
   struct Self {
@@ -63,7 +73,8 @@ class Report {
   std::vector<ReportRow> rows_;
   std::vector<uint32_t> first_numbers_;  // of rows_, before they were ranked
   std::vector<CallGraph::Path> paths_;   // each distinct stack of a thread
-  std::vector<Self> selves_;             // by row
+  std::vector<int64_t> path_samples_;
+  std::vector<Self> selves_;  // by row
   std::vector<CallGraph::Place> places_;
   mutable std::optional<CallGraph> graph_;
   std::vector<std::string> names_;

@@ -122,7 +122,7 @@ def test_the_commands_status_is_passed_on():
     (["-I", 0, "true"], 2, "-I takes"),
     (["-r", 2, "-I", 100, "true"], 2, "not both"),
     (["-e", "cylces", "true"], 1, "did you mean 'cycles'"),
-    (["-e", "{cycles", "true"], 1, "lacks its '}'"),
+    (["-e", "{cycles", "true"], 2, "lacks its '}'"),
     (["-e", "cycles,,faults", "true"], 1, "an event's name"),
     (["-e", "off-cpu", "true"], 1, "brazier record"),
     (["-e", "software/config=x/", "true"], 1, "does not give a number"),

@@ -9,6 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "agent/bpf/narrowing.h"
 #include "agent/events/rights.h"
 #include "agent/sampling/bpf/few_types.h"
 #include "agent/unwind/registers.h"
@@ -87,10 +88,12 @@ absl::Status BpfObject::LoadBuild(absl::string_view bytes, const Options& option
     const uint64_t mask = bz_strip_signature(~0ULL);
     bpf_map__set_initial_value(own, &mask, sizeof mask);
   }
-  const absl::string_view constants = options.constants;
-  if (!constants.empty() &&
-      bpf_map__set_initial_value(find(".rodata"), constants.data(), constants.size()) != 0) {
-    return absl::InternalError("a BPF program's constants are not as declared");
+  for (const auto& [section, constants] :
+       {std::pair(".rodata", options.constants), {BZ_NARROWING_SECTION, options.narrowing}}) {
+    if (!constants.empty() &&
+        bpf_map__set_initial_value(find(section), constants.data(), constants.size()) != 0) {
+      return absl::InternalError("a BPF program's constants are not as declared");
+    }
   }
   bpf_program* each = nullptr;
   bpf_object__for_each_program(each, object_.get()) {

@@ -24,6 +24,7 @@ class BpfObject {
     std::vector<std::string> programs;          // no others are loaded
     std::map<std::string, uint32_t> map_sizes;  // for those that the build has
     absl::string_view constants;
+    absl::string_view narrowing;        // a bz_narrowing
     const BpfObject* shared = nullptr;  // has the maps of agent/bpf/maps.h
     bool one_walk_a_cpu = false;        // its own per-CPU arrays then need one entry
     bool reads_kernel_types = false;

@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "agent/bpf/narrowing.h"
 #include "agent/containers/tasks.h"
 #include "agent/events/rights.h"
 #include "agent/sampling/bpf/calls.h"
@@ -70,6 +71,22 @@ absl::StatusOr<bz_settings> SettingsFor(const SamplingOptions& options) {
   return settings;
 }
 
+absl::StatusOr<bz_narrowing> NarrowingFor(const SamplingOptions& options) {
+  const Selection& selection = options.selection;
+  if (!options.event.filter.empty()) {
+    return absl::InvalidArgumentError(
+        "the kernel applies --filter only to the perf sampler's events; leave --sampler out");
+  }
+  if (!selection.cpus.empty() && (options.event.sees_waits() || options.event.is_memory())) {
+    return absl::InvalidArgumentError(options.event.name + " is of no one CPU; leave -C out");
+  }
+  bz_narrowing narrowing = {.uid = selection.uid.value_or(0),
+                            .filter_uid = selection.uid.has_value(),
+                            .filter_cpus = !selection.cpus.empty()};
+  for (const int cpu : selection.cpus) narrowing.cpus[cpu % BZ_MOST_CPUS / 8] |= 1 << cpu % 8;
+  return narrowing;
+}
+
 template <typename Key, typename Value>
 absl::Status Put(int map, Key key, Value value) {
   if (bpf_map_update_elem(map, &key, &value, BPF_ANY) == 0) return absl::OkStatus();
@@ -104,6 +121,7 @@ absl::Status RunAtEvent(const UniqueFd& event, int program) {
 absl::StatusOr<std::unique_ptr<BpfSampling>> BpfSampling::Load(Steppers& steppers,
                                                                const SamplingOptions& options) {
   const Selection& selection = options.selection;
+  ASSIGN_OR_RETURN(const bz_narrowing narrowing, NarrowingFor(options));
   const bool heap = ContextOf(options.event) == BZ_CONTEXT_HEAP;
   if (heap) RETURN_IF_ERROR(HeapProbes::Check());
   const bool before_faults = kTracesFaults && options.continuous && options.event.is_memory();
@@ -118,6 +136,7 @@ absl::StatusOr<std::unique_ptr<BpfSampling>> BpfSampling::Load(Steppers& stepper
   BpfObject::Options load = {.programs = {EntryProgram(options.event, before_faults), "on_exec"},
                              .map_sizes = {{"target_tids", selection.tids.size() + 1}},
                              .constants = BytesOf(settings),
+                             .narrowing = BytesOf(narrowing),
                              .shared = &steppers.shared(),
                              .reads_kernel_types = true};
   if (!settings.filter_pids) load.map_sizes["target_pids"] = 1;
@@ -213,7 +232,9 @@ absl::Status BpfSampling::Start() {
   if (ContextOf(event) == BZ_CONTEXT_PERF_EVENT) {
     perf_event_attr attr = SamplingAttr(options);
     attr.disabled = 1;
-    const auto open = [attr, program](int cpu) -> absl::StatusOr<UniqueFd> {
+    const auto open = [attr, program, on = Selection{.cpus = options.selection.cpus}](
+                          int cpu) -> absl::StatusOr<UniqueFd> {
+      if (!on.takes_cpu(cpu)) return UniqueFd();
       ASSIGN_OR_RETURN(UniqueFd opened, OpenPerfEvent(attr, {}, cpu));
       RETURN_IF_ERROR(RunAtEvent(opened, program));
       return opened;

@@ -24,12 +24,20 @@ namespace {
 
 constexpr size_t kSmallestRing = 128 << 10;  // two samples
 constexpr size_t kLargestRing = 8 << 20;
+constexpr size_t kFewSamplings = 8;
 
 // A program lies below the libraries that it loads.
 bool IsCalled(const ProcessImage& process, const std::string& comm) {
   if (CommMatches(comm, process.name)) return true;
   const auto program = std::ranges::find_if_not(process.mappings, &Mapping::anonymous);
   return program != process.mappings.end() && CommMatches(comm, BaseName(program->area->path));
+}
+
+perf_event_attr RecordsOnly(bool inherit) {
+  perf_event_attr attr = DummyEventAttr();
+  AskForProcessRecords(attr);
+  attr.inherit = inherit;
+  return attr;
 }
 
 class PerfSampling;
@@ -63,7 +71,7 @@ class PerfSampling : public Sampling {
     const std::lock_guard lock(shared_.mutex);
     RETURN_IF_ERROR(OpenRings());
     const Selection& selection = options_.selection;
-    const bool by_task = !selection.pids.empty() || !selection.tids.empty();
+    const bool by_task = !selection.pids.empty() || !selection.tids.empty() || selection.uid;
     absl::Status status = absl::PermissionDeniedError("only per-task clocks fit");
     if (!by_task && (selection.cgroups || selection.comm.empty())) status = OpenWide();
     // A cgroup has no perf_event state until some controller has been enabled on the machine.
@@ -142,7 +150,9 @@ class PerfSampling : public Sampling {
   // All of one size, or the first CPUs would take all the memory that a user may lock.
   absl::Status OpenRings() {
     const std::vector<int> cpus = OnlineCpus();
-    const size_t share = std::bit_floor(shared_.budget / 2 / cpus.size());
+    // A pattern makes a sampling of each tracepoint.
+    const size_t part = shared_.samplings.size() < kFewSamplings ? 2 : 32;
+    const size_t share = std::bit_floor(shared_.budget / part / cpus.size());
     for (ring_bytes_ = std::clamp(share, kSmallestRing, kLargestRing);; ring_bytes_ /= 2) {
       absl::Status status = rings_.Follow(cpus);
       if (!absl::IsResourceExhausted(status) || ring_bytes_ == kSmallestRing) return status;
@@ -161,8 +171,13 @@ class PerfSampling : public Sampling {
                    std::shared_ptr<UniqueFd> cgroup = nullptr) {
     if (scopes_.contains(name)) return absl::OkStatus();
     PerCpu<UniqueFd> events([=, this](int cpu) -> absl::StatusOr<UniqueFd> {
+      // Code that runs on the chosen CPUs may have been mapped on another.
+      const perf_event_attr here =
+          options_.selection.takes_cpu(cpu) ? attr : RecordsOnly(task >= 0);
       ASSIGN_OR_RETURN(UniqueFd event,
-                       OpenPerfEvent(attr, {task, cgroup ? cgroup->get() : -1}, cpu));
+                       OpenPerfEvent(here, {task, cgroup ? cgroup->get() : -1}, cpu));
+      // Until it has a ring, it writes no sample.
+      if (here.type == PERF_TYPE_TRACEPOINT) RETURN_IF_ERROR(options_.event.SetFilter(event.get()));
       if (ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, rings_.values().at(cpu)->fd()) != 0) {
         return ErrnoError("cannot share a perf ring");
       }
@@ -210,9 +225,7 @@ class PerfSampling : public Sampling {
     scopes_.clear();
     const std::vector<int>& tids = options_.selection.tids;
     // Threads that are not sampled still map code that the others run.
-    perf_event_attr records_only = DummyEventAttr();
-    AskForProcessRecords(records_only);
-    records_only.inherit = 1;
+    const perf_event_attr records_only = RecordsOnly(true);
     attr_.inherit = tids.empty();
     const std::vector<int> pids = ListProcesses(options_.selection);
     if (pids.empty() && options_.selection.pids.empty() && tids.empty()) {

@@ -3,9 +3,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "base/file.h"
 #include "base/pieces.h"
 #include "profile/formats/perf/perf_names.h"
 #include "profile/formats/perf/perf_script.h"
+#include "profile/views/sample_choice.h"
 
 namespace brazier {
 namespace {
@@ -37,10 +39,41 @@ int64_t PeriodOf(const Sample& sample, const Series& series) {
   return SaturatingAdd(sample.weight, scale / 2) / scale;
 }
 
+void AppendHeading(const Profile& profile, const Sample& sample, const std::string& comm,
+                   const ScriptLayout& layout, std::string& out) {
+  constexpr size_t kLongestComm = 128;
+  const Thread& thread = profile.thread(sample.thread);
+  const Series& series = profile.series(sample.series);
+  const int64_t time = std::max<int64_t>(sample.time, 0);
+  if (layout.comm)
+    absl::StrAppend(&out, comm.empty() ? "[unknown]" : comm.substr(0, kLongestComm), " ");
+  if (layout.pid && layout.tid) {
+    absl::StrAppendFormat(&out, "%5d/%-5d ", thread.pid, thread.tid);
+  } else if (layout.pid || layout.tid) {
+    absl::StrAppendFormat(&out, "%5d ", layout.pid ? thread.pid : thread.tid);
+  }
+  if (layout.time) {
+    absl::StrAppendFormat(&out, "%5d.%0*d: ", time / 1'000'000'000, layout.nanoseconds ? 9 : 6,
+                          time % 1'000'000'000 / (layout.nanoseconds ? 1 : 1000));
+  }
+  if (layout.period) absl::StrAppendFormat(&out, "%10d ", PeriodOf(sample, series));
+  if (layout.event) absl::StrAppend(&out, EventOf(series), ":");
+}
+
+std::string FrameLine(const Profile& profile, const Frame& frame, const ScriptLayout& layout) {
+  std::string line = absl::StrFormat("%c%16x", layout.call_graph ? '\t' : ' ', frame.address);
+  if (layout.sym) absl::StrAppend(&line, " ", OneLine(profile.string(frame.name)));
+  if (layout.dso) absl::StrAppend(&line, " (", ModuleOf(profile, frame), ")");
+  if (layout.srcline && frame.line != 0)
+    absl::StrAppend(&line, "\n  ", OneLine(BaseName(profile.string(frame.file))), ":", frame.line);
+  return line + "\n";
+}
+
 }  // namespace
 
 absl::Status StreamPerfScript(const Profile& profile,
-                              const std::function<absl::Status(absl::string_view)>& sink) {
+                              const std::function<absl::Status(absl::string_view)>& sink,
+                              const ScriptLayout& layout) {
   constexpr size_t kPiece = 128 << 10;
   constexpr size_t kLongestKept = 256;  // many frames may share one long name
   std::vector<Sample> samples = profile.samples;
@@ -61,33 +94,34 @@ absl::Status StreamPerfScript(const Profile& profile,
   };
   for (const Sample& sample : samples) {
     if (sample.weight < 0) continue;
-    const Thread& thread = profile.thread(sample.thread);
-    const Series& series = profile.series(sample.series);
     absl::Span<const FrameId> stack = profile.stack(sample.stack);
-    std::string comm = OneLine(profile.string(thread.name));
+    std::string comm = OneLine(profile.string(profile.thread(sample.thread).name));
     // In folded stacks the thread is the first frame.
     if (sample.thread == ThreadId{} && !stack.empty()) {
       comm = FoldedName(profile, profile.frame(stack[0]));
       stack.remove_prefix(1);
     }
-    constexpr size_t kLongestComm = 128;
-    const int64_t time = std::max<int64_t>(sample.time, 0);
-    absl::StrAppendFormat(&out, "%s %5d/%-5d %5d.%06d: %10d %s:\n",
-                          comm.empty() ? "[unknown]" : comm.substr(0, kLongestComm), thread.pid,
-                          thread.tid, time / 1'000'000'000, time / 1000 % 1'000'000,
-                          PeriodOf(sample, series), EventOf(series));
-    for (auto id = stack.rbegin(); id != stack.rend(); ++id) {
-      std::string& line = lines[Index(*id)];
+    AppendHeading(profile, sample, comm, layout, out);
+    if (!layout.ip || (!layout.call_graph && stack.empty())) {
+      stack = {};
+      out += '\n';
+    } else if (!layout.call_graph) {
+      stack = stack.subspan(OwnDepth(profile, stack), 1);
+    } else {
+      out += '\n';
+    }
+    int64_t left = layout.max_stack > 0 ? layout.max_stack : INT64_MAX;
+    for (auto id = stack.rbegin(); id != stack.rend() && left > 0; ++id) {
       const Frame& frame = profile.frame(*id);
-      if (line.empty()) {
-        line = absl::StrFormat("\t%16x %s (%s)\n", frame.address,
-                               OneLine(profile.string(frame.name)), ModuleOf(profile, frame));
-      }
+      if (!layout.inlined && layout.call_graph && frame.flags & Frame::kInlined) continue;
+      --left;
+      std::string& line = lines[Index(*id)];
+      if (line.empty()) line = FrameLine(profile, frame, layout);
       out += line;
       if (line.size() > kLongestKept) line.erase().shrink_to_fit();
       RETURN_IF_ERROR(flush());
     }
-    out += '\n';
+    if (layout.ip && layout.call_graph) out += '\n';
     RETURN_IF_ERROR(flush());
   }
   return sink(out);

@@ -11,6 +11,11 @@
 namespace brazier {
 namespace {
 
+absl::StatusOr<std::vector<CountedEvent>> ParseEventList(absl::string_view list) {
+  ASSIGN_OR_RETURN(const std::vector<ListedEvent> listed, SplitEventList(list));
+  return FindCounters(listed);
+}
+
 TEST(Events, CacheAndRawNamesHaveTheKernelsNumbers) {
   ASSERT_OK_AND_ASSIGN(const EventKind cache, FindEvent("dTLB-store-misses:u"));
   EXPECT_EQ(cache.type, PERF_TYPE_HW_CACHE);
