@@ -5,6 +5,7 @@ The tests share the cluster and run in order. They wait for conditions, never fo
 
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -198,6 +199,33 @@ def test_the_plugins_other_commands(site):
     assert "no agent is running on node node2" in site.plugin("shop/far", status=1).stderr
     here = site.cluster.run(*site.record("--pod", "shop/far", "--format", "folded"), status=1)
     assert "is on node node2" in here.stderr
+
+
+@matrix_only
+def test_the_plugin_filters_compares_and_watches_a_workload(site, tmp_path):
+    cart = ("deploy/cart", "-n", "shop")
+    for via in ("agent", "collector"):
+        hidden = site.plugin(*cart, "--last=5m", "--via", via, "-o-", "--focus", "serve_cart",
+                             "--hide=^main$", "--hide", "_start").stdout
+        assert all("serve_cart" in line for line in hidden.splitlines())
+        assert ";serve_cart" in hidden and ";main;" not in hidden and ";_start;" not in hidden
+        table = site.plugin("top", *cart, "--via", via, "-d", "1ms", "--children", "-E", 9).stdout
+        assert re.search(r"\d% +[1-9]\d+\.\d\d%  serve_cart\n", table), table
+        text = site.plugin("script", *cart, "--via", via, "--last", "5m").stdout
+        assert " cpu-clock:" in text and "serve_cart" in text
+    assert "serve_cart" in site.plugin("top", *cart, "-F", 199, "--delay=1s", "-d1ms",
+                                       "--children").stdout
+    assert "no cpu samples" in site.plugin("top", *cart, "--focus", "absent", status=1).stderr
+
+    grown = site.plugin("diff", "shop/search@now-1h..now", *cart, "-o", tmp_path / "d.svg").stdout
+    assert "serve_cart" in grown and "serve_search" not in grown
+    assert "serve_cart" in (tmp_path / "d.svg").read_text()
+    site.plugin("diff", '{pod="search"}', *cart, "--fail-above", "5%", status=3)
+    site.plugin("diff", "deploy/cart", *cart, "--fail-above", "5%")
+    assert "samples before" in site.plugin("diff", "deploy/cart@now-9h..now", "-n", "shop", "-o-",
+                                           status=1).stderr
+    lines = site.plugin("annotate", *cart, "serve_cart", "-d", "1s", status=None)
+    assert "sampling cart-" in lines.stderr and "serve_cart" in lines.stdout + lines.stderr
 
 
 def test_the_plugin_writes_through_links_and_pipes_and_never_nothing(site, tmp_path):
