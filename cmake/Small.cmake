@@ -9,11 +9,12 @@ endif()
 set(BRAZIER_LEFT_OUT
   agent/daemon agent/pods agent/uplink collector profile/formats/foreign profile/otlp proto
   agent/events/processor_events.cc
+  agent/pipeline/detour.cc agent/runtimes/v8/script_maps.cc agent/symbols/source_maps
   agent/runtimes/dotnet agent/runtimes/php agent/runtimes/ruby
   base/log.cc base/http/client_tls.cc base/http/multipart.cc
   base/http/server.cc base/http/server_tls.cc base/http/server_types.cc
   cli/agent.cc cli/collector.cc cli/support/html_output.cc cli/migrate.cc cli/query.cc cli/upload.cc
-  cli/delete.cc cli/support/perf_advice.cc cli/view.cc
+  cli/support/debug_upload.cc cli/delete.cc cli/support/perf_advice.cc cli/view.cc
   dep::grpc dep::pfm dep::protobuf dep::sqlite)
 set(BRAZIER_TESTS OFF)
 

@@ -160,15 +160,16 @@ class ProcessMaps : public ScriptMaps, NameCache::Part {
   }
 
   void Settle(uint64_t key, const std::shared_ptr<const MappedScript>& script) {
-    if (const auto taken = script->load->Take(); taken.ok()) {
-      // The scripts that share a map share its cost.
-      return Keep(key, script, (*taken)->bytes() / taken->use_count(), *taken);
-    } else if (!absl::IsNotFound(taken.status())) {
-      const std::string why =
-          absl::StrCat("not used for ", script->path, ": ", taken.status().message());
-      Refuse(Refusal::kSourceMap, why);
-      facts_.notes.try_emplace("JavaScript source map", why);
-    }
+    const auto taken = script->load->Take();
+    // The scripts that share a map share its cost.
+    if (taken.ok()) return Keep(key, script, (*taken)->bytes() / taken->use_count(), *taken);
+    // Many packages link to maps that they do not ship.
+    const bool absent = absl::IsNotFound(taken.status());
+    if (absent && absl::StrContains(script->path, "/node_modules/")) return;
+    const std::string why = absl::StrCat("not used for ", script->path, ": ",
+                                         absent ? "it is not there" : taken.status().message());
+    if (!absent) Refuse(Refusal::kSourceMap, why);
+    facts_.notes.try_emplace("JavaScript source map", why);
   }
 
   void Keep(uint64_t key, std::shared_ptr<const MappedScript> script, size_t bytes,

@@ -187,8 +187,11 @@ class Loader {
       const uint64_t now = MonotonicNow(), start = ThreadCpuTime();
       const auto earned = static_cast<int64_t>(now - std::exchange(refilled_, now));
       time_left_ = std::min(kTimeAtOnce, time_left_ + earned / kThenOnePartIn);
-      const bool has_time = time_left_ > 0 && *job->account < kTimeForOneProcess;
-      const auto allowed = [&] { return has_time && ThreadCpuTime() - start < kTimeForOneMap; };
+      const bool has_time = time_left_ > 0;
+      const auto allowed = [&] {
+        const uint64_t taken = ThreadCpuTime() - start;
+        return has_time && taken < kTimeForOneMap && *job->account + taken < kTimeForOneProcess;
+      };
       auto result = LoadMap(job->script, job->max_bytes, allowed);
       if (!result.ok() && !allowed()) {
         result = has_time ? absl::ResourceExhaustedError("it takes too long to read")
