@@ -13,7 +13,8 @@ set(BRAZIER_LEFT_OUT
   agent/runtimes/dotnet agent/runtimes/php agent/runtimes/ruby
   base/log.cc base/http/client_tls.cc base/http/multipart.cc
   base/http/server.cc base/http/server_tls.cc base/http/server_types.cc
-  cli/agent.cc cli/collector.cc cli/support/html_output.cc cli/migrate.cc cli/query.cc cli/upload.cc
+  cli/agent.cc cli/annotate.cc cli/collector.cc cli/support/html_output.cc cli/migrate.cc
+  cli/query.cc cli/upload.cc
   cli/support/debug_upload.cc cli/delete.cc cli/support/perf_advice.cc cli/view.cc
   dep::grpc dep::pfm dep::protobuf dep::sqlite)
 set(BRAZIER_TESTS OFF)
@@ -22,6 +23,22 @@ set(CMAKE_C_FLAGS_RELWITHDEBINFO "-Oz -DNDEBUG")
 set(CMAKE_CXX_FLAGS_RELWITHDEBINFO "-Oz -DNDEBUG")
 add_compile_options(-flto)  # which lets -Oz share code between files, and saves a tenth
 add_link_options(-flto -Wl,--icf=all -Wl,--wrap=bpf_object__open_mem)
+
+# For small/zstd_parts.cc. A name that this release of zstd lacks does no harm.
+function(brazier_stand_in function stand_in)
+  add_link_options(-Wl,--wrap=${function},--defsym=__wrap_${function}=${stand_in})
+endfunction()
+foreach(search greedy lazy lazy2 btlazy2 btopt btultra btultra2)
+  foreach(mode "" _extDict _dictMatchState _dedicatedDictSearch)
+    brazier_stand_in(ZSTD_compressBlock_${search}${mode} brazier_zstd_only_literals)
+    brazier_stand_in(ZSTD_compressBlock_${search}${mode}_row brazier_zstd_only_literals)
+  endforeach()
+endforeach()
+foreach(version 05 06 07)
+  brazier_stand_in(ZSTDv${version}_decompress_usingDict brazier_zstd_refuse)
+  brazier_stand_in(ZBUFFv${version}_decompressContinue brazier_zstd_refuse)
+  brazier_stand_in(ZBUFFv${version}_decompressInitDictionary brazier_zstd_refuse)
+endforeach()
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "riscv64" AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   # Otherwise a function's exception table keeps the linker from dropping the function.
