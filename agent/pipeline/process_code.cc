@@ -133,6 +133,24 @@ void ProcessCode::CutAtReplacedCode(RawSample& raw) {
   raw.unfinished = nullptr;
 }
 
+// A frame of that size keeps a frame pointer, below which there are only saved registers.
+void ProcessCode::WalkLastingCallers(RawSample& raw) {
+  if (steps_.empty() || raw.frames.empty() || !runtimes_.HasLastingCallers(steps_.back())) return;
+  bz_walk walk = steps_.back();
+  StackCopy top = {.base = (walk.regs[BZ_REG_FP] - 256) & ~(StackCopy::kPageBytes - 1)};
+  for (char page[StackCopy::kPageBytes];
+       top.bytes.size() < 2 * sizeof page &&
+       ReadMemory(top.base + top.bytes.size(), page, sizeof page);) {
+    top.bytes.append(page, sizeof page);
+  }
+  std::vector<bz_frame> frames;
+  WalkOnHost(top, *this, walk, frames);
+  if (walk.stop != BZ_STOP_ROOT || frames.empty() || frames[0].first != raw.frames.back().first)
+    return;
+  raw.frames.insert(raw.frames.end(), frames.begin() + 1, frames.end());
+  raw.stop = BZ_STOP_ROOT;
+}
+
 LocatedFrame ProcessCode::LocateFrame(const bz_frame& frame) {
   const Mapping* mapping = frame.kind == BZ_STEPPER_NATIVE ? image_->Find(frame.first) : nullptr;
   if (mapping == nullptr || mapping->anonymous()) return {.names = runtimes_.Name(frame)};
@@ -159,6 +177,7 @@ void ProcessCode::Walk(SampleInFlight& sample) {
   if (unfinished != nullptr) {
     WalkOnHost(unfinished->stack, *this, unfinished->walk, raw.frames);
     raw.stop = unfinished->walk.stop;
+    if (raw.stop == BZ_STOP_COPY_CUT) WalkLastingCallers(raw);
     // This one had waited, and must not have.
     if (!raw.urgent && raw.stop == BZ_STOP_FILE_GONE)
       binaries_.executables().Observe(image_->mappings, /*plain=*/false);

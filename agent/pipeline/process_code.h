@@ -50,6 +50,7 @@ class ProcessCode : private CodeMap {
   const Module& ModuleOf(const Mapping& mapping);
   bool IsRoot(const bz_frame& frame);
   void CutAtReplacedCode(RawSample& raw);
+  void WalkLastingCallers(RawSample& raw);
   LocatedFrame LocateFrame(const bz_frame& frame);
   std::vector<bz_mapping> KernelMappings() const;
   void Publish(const bz_identity& identity);

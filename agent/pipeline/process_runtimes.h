@@ -2,6 +2,7 @@
 // thread.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -38,6 +39,12 @@ class ProcessRuntimes {
   std::vector<KernelRuntime> ForKernel() const;
   std::vector<bz_mapping> Ranges() const;
   uint8_t StepperAt(uint64_t address) const;
+
+  bool HasLastingCallers(const bz_walk& frame) const {
+    return std::ranges::any_of(attached_, [&](const Attached& each) {
+      return each.steps() && each.process->HasLastingCallers(frame);
+    });
+  }
 
   // These four are for each sample, in this order. Refresh is true if some runtime has changed.
   bool Refresh(const ProcessImage& image, uint64_t time, const SampledThread& thread = {});

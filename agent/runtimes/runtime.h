@@ -89,6 +89,10 @@ class RuntimeProcess {
   virtual void BeginWalk(bz_env&) {}
   virtual void Step(bz_env&, bz_walk& walk) { walk.stop = BZ_STOP_UNKNOWN_RUNTIME; }
 
+  // Whether a native frame is larger than a copy of the stack, and has the same callers for as long
+  // as its thread lives. The host then reads those from the process.
+  virtual bool HasLastingCallers(const bz_walk& /*frame*/) const { return false; }
+
   // Given a finished walk, innermost frame first. It may cut that short. Of the frames that Step
   // has pushed, it must blank those for which it has no proof (see ProcessHandle).
   virtual void Review(std::vector<bz_frame>& /*frames*/, uint8_t& /*stop*/) {}
