@@ -24,6 +24,7 @@ endfunction()
 brazier_runtime(hotspot ON x86_64 aarch64)
 brazier_runtime(cpython ON x86_64 aarch64)
 brazier_runtime(v8 ON x86_64 aarch64)
+brazier_runtime(ruby ON x86_64 aarch64)
 brazier_runtime(golang ON x86_64 aarch64)
 brazier_runtime(perf_map)
 
