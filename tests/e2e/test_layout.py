@@ -38,7 +38,7 @@ def test_layers_include_only_those_below():
 
 def test_nothing_outside_its_folder_names_a_runtime():
     """But for the two tables: agent/runtimes/CMakeLists.txt and profile/frame_kinds.json; and
-    for the readers of the files that one runtime writes."""
+    for the table of allocators, and the readers of the files that one runtime writes."""
     folders = [path.name for path in (ROOT / "agent/runtimes").iterdir() if path.is_dir()]
     assert len(folders) >= 4
     own = [name for name in folders if name != "perf_map"]  # which is a format and a command too
@@ -54,4 +54,5 @@ def test_nothing_outside_its_folder_names_a_runtime():
     naming = [path for path in sources if pattern.search(path.read_text())]
     assert {str(path.relative_to(ROOT)) for path in naming} == {
         "agent/runtimes/CMakeLists.txt", "profile/formats/foreign/cpuprofile.cc",
-        "profile/formats/foreign/jfr_constants.cc", "profile/ecosystems.h"}
+        "profile/formats/foreign/jfr_constants.cc", "profile/ecosystems.h",
+        "agent/memory/allocators.cc"}
