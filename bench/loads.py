@@ -11,6 +11,7 @@ from typing import Any
 from rigs.containers import Containers
 from rigs.java import jdk
 from rigs.needs import CACHE, ROOT
+from rigs.php_servers import busy_wiki
 from rigs.scripts import node_prefix, python_prefix
 
 SOURCES = ROOT / "bench/services"
@@ -24,6 +25,8 @@ def command(name: str) -> list[str]:
         return [f"{python_prefix('3.14')}/bin/python3", f"{SOURCES}/service.py"]
     if name == "node":
         return [f"{node_prefix('24')}/bin/node", f"{SOURCES}/service.js"]
+    if name == "mediawiki":
+        return busy_wiki(CACHE / "wiki", seconds=900)
     if name == "sqlite3":
         return ["sqlite3", ":memory:", f".read {SOURCES}/queries.sql"]
     if name == "redis":

@@ -34,10 +34,6 @@ constexpr OtherRuntime kRuntimes[] = {
      {"ruby"},
      {"rb_vm_exec", "ruby_run_node"},
      "Use rbspy, or from Ruby 3.3 pass --yjit --yjit-perf to name compiled methods"},
-    {"PHP",
-     {"php"},
-     {"zend_execute", "php_execute_script"},
-     "Use phpspy or Excimer, or set opcache.jit_debug=16 to name what the JIT compiles"},
     {"Perl", {"perl"}, {"Perl_runops_"}, "Use Devel::NYTProf"},
     {".NET", {"coreclr"}, {"coreclr_execute_assembly"}, "Start it with DOTNET_PerfMapEnabled=1"},
     {"Mono", {"mono", "monosgen"}, {"mono_runtime_invoke"}, "Start it with --jitmap"},
@@ -63,9 +59,7 @@ bool IsFileOf(const OtherRuntime& runtime, absl::string_view path) {
   return std::ranges::any_of(runtime.files, [file](const char* stem) {
     absl::string_view rest = file;
     if (stem == nullptr || !absl::ConsumePrefix(&rest, stem)) return false;
-    if (!absl::ConsumePrefix(&rest, "-fpm") && !absl::ConsumePrefix(&rest, "-cgi")) {
-      absl::ConsumePrefix(&rest, "-");
-    }
+    absl::ConsumePrefix(&rest, "-");
     return rest.empty() || absl::ascii_isdigit(rest[0]) || absl::StartsWith(rest, ".s");
   });
 }

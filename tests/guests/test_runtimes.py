@@ -1,4 +1,4 @@
-"""Java, Python and Node under the BPF sampler, whose steppers each verifier judges anew.
+"""Runtimes under the BPF sampler, whose steppers each verifier judges anew.
 
 These are the known chains of tests/e2e, with no container or test runner to emulate.
 """
@@ -6,10 +6,11 @@ These are the known chains of tests/e2e, with no container or test runner to emu
 import shlex
 
 import pytest
-from e2e import test_java, test_node, test_python
+from e2e import test_java, test_node, test_php, test_python
 from rigs.foreign import STEADY
 from rigs.guest import Guest
 from rigs.java import classes, jdk
+from rigs.php import MODES
 from rigs.runtimes import check_share, only
 from rigs.scripts import node_prefix, python_prefix
 from rigs.workloads import SOURCES
@@ -25,10 +26,10 @@ def guest(request, tmp_path_factory):
     else:
         paths = {"java": "/usr/lib/jvm/java-17-openjdk-arm64/bin/java", "python": "python3",
                  "node": "node"}
-    packages = ["openjdk-17-jre-headless", "python3", "nodejs"]
+    packages = ["openjdk-17-jre-headless", "python3", "nodejs", "php8.2-cli"]
     with Guest(request.param, tmp_path_factory.mktemp("guest"), packages=packages,
                qemu=STEADY, debug_files=False) as booted:
-        booted.paths = paths
+        booted.paths = paths | {"php": "php8.2"}
         yield booted
 
 
@@ -61,3 +62,9 @@ def test_python_frames(guest):
 def test_node_frames(guest):
     stacks = sample(guest, "node", SOURCES / "node/chain.js")
     check_share(only(stacks, test_node.is_main_thread), test_node.is_exact)
+
+
+def test_php_frames(guest):
+    stacks = sample(guest, "php", "-n", "-dzend_extension=opcache", *MODES["tracing"],
+                    SOURCES / "php/chain.php", "jit")
+    check_share(stacks, test_php.is_exact)
