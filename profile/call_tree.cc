@@ -50,7 +50,10 @@ void CallTreeBuilder::AddAround(const Profile& profile, absl::string_view name,
                                 Direction direction) {
   const std::vector<uint32_t> function_of = functions_.AddFrames(profile);
   std::vector<bool> named(profile.frame_count());
-  for (size_t id = 0; id < named.size(); ++id) named[id] = functions_[function_of[id]].name == name;
+  for (size_t id = 0; id < named.size(); ++id) {
+    const Function& function = functions_[function_of[id]];
+    named[id] = function.name == name || function.plain_name == name;
+  }
   for (const Sample& sample : profile.samples) {
     const absl::Span<const FrameId> stack = profile.stack(sample.stack);
     const auto call =

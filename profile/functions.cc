@@ -62,6 +62,7 @@ std::vector<uint32_t> FunctionTable::AddFrames(const Profile& profile) {
   for (uint32_t id = 0; id < numbers.size(); ++id) {
     const Frame& frame = profile.frame(FrameId{id});
     CodeName code = CodeNameOf(profile, FrameId{id});
+    const absl::string_view plain = code.name;
     if (paths_ && absl::EndsWith(code.name, ")")) {
       const auto [known, added] = names.try_emplace({frame.name, frame.file}, code.name);
       if (added) {
@@ -71,9 +72,9 @@ std::vector<uint32_t> FunctionTable::AddFrames(const Profile& profile) {
       }
       code.name = known->second;
     }
-    numbers[id] =
-        Add({code.name, code.file, code.module, frame.start_line ? frame.start_line : frame.line,
-             frame.kind, (frame.flags & Frame::kInlined) != 0});
+    numbers[id] = Add({code.name, code.file, code.module,
+                       frame.start_line ? frame.start_line : frame.line, frame.kind,
+                       (frame.flags & Frame::kInlined) != 0, "", code.name != plain ? plain : ""});
   }
   return numbers;
 }

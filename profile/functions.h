@@ -9,6 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "profile/profile.h"
+#include "profile/selector.h"
 
 namespace brazier {
 
@@ -19,11 +20,16 @@ struct Function {
   absl::string_view name, file, module;
   uint32_t line = 0;  // where it starts, or else one that was sampled
   FrameKind kind = FrameKind::kNative;
-  bool inlined = false;     // in all its frames
-  absl::string_view label;  // for a heading: the label that `name` is a value of
+  bool inlined = false;          // in all its frames
+  absl::string_view label;       // for a heading: the label that `name` is a value of
+  absl::string_view plain_name;  // as it is folded, if `name` has its module's path
 
   // The same in every profile and every process.
   uint32_t Fingerprint() const;
+
+  bool Matches(const Pattern& pattern) const {
+    return pattern.FoundIn(name) || (!plain_name.empty() && pattern.FoundIn(plain_name));
+  }
 };
 
 // Numbers the functions of one or more profiles, which must outlive it.

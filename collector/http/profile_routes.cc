@@ -41,7 +41,7 @@ absl::StatusOr<CallTree> BuildTree(const Call& call, const std::vector<std::stri
 int64_t MatchedWeight(const Profile& profile, FunctionTable& functions, const Pattern& match) {
   std::vector<uint32_t> is_other = functions.AddFrames(profile);
   std::vector<bool> matches(functions.size());
-  for (uint32_t i = 0; i < functions.size(); ++i) matches[i] = match.FoundIn(functions[i].name);
+  for (uint32_t i = 0; i < functions.size(); ++i) matches[i] = functions[i].Matches(match);
   for (uint32_t& entry : is_other) entry = matches[entry] ? 0 : 1;
   return CostsOf(profile, profile.samples, is_other, 1).front().total.weight;
 }
@@ -130,8 +130,7 @@ Answer GetFunctions(Call& call) {
       CostsOf(profile, profile.samples, function_of_frame, functions.size());
   std::vector<uint32_t> shown;
   for (uint32_t i = 0; i < functions.size(); ++i) {
-    if (costs[i].total.weight > 0 && (!match || match->FoundIn(functions[i].name)))
-      shown.push_back(i);
+    if (costs[i].total.weight > 0 && (!match || functions[i].Matches(*match))) shown.push_back(i);
   }
   const bool by_self = sort == "self";
   std::ranges::sort(shown, {}, [&](uint32_t i) {
@@ -170,8 +169,9 @@ Answer GetSandwich(Call& call) {
   Function itself = {.name = name};
   std::vector<uint32_t> is_other = functions.AddFrames(profile);
   for (uint32_t& entry : is_other) {
-    if (functions[entry].name == name) itself = functions[entry];
-    entry = functions[entry].name == name ? 0 : 1;
+    const bool is_it = functions[entry].name == name || functions[entry].plain_name == name;
+    if (is_it) itself = functions[entry];
+    entry = is_it ? 0 : 1;
   }
   const Cost cost = CostsOf(profile, profile.samples, is_other, 1).front();
   const std::vector<HotLine> lines = HotLines(profile, is_other);

@@ -30,16 +30,14 @@ int Likeness(absl::string_view name, absl::string_view wanted) {
 }
 
 // The heaviest first.
-std::vector<uint32_t> Choose(const Profile& profile, const FunctionTable& functions,
-                             absl::Span<const uint32_t> function_of, absl::Span<const Cost> costs,
+std::vector<uint32_t> Choose(const FunctionTable& functions, absl::Span<const Cost> costs,
                              absl::string_view wanted) {
   ConsumeFoldedSuffix(wanted);
   std::vector<int> likeness(functions.size());
-  for (uint32_t id = 0; id < function_of.size(); ++id) {
-    const uint32_t i = function_of[id];
+  for (uint32_t i = 0; i < functions.size(); ++i) {
     if (costs[i].total.weight <= 0) continue;
-    const absl::string_view folded = profile.string(profile.frame(FrameId{id}).name);
-    likeness[i] = std::max(Likeness(folded, wanted), Likeness(functions[i].name, wanted));
+    likeness[i] =
+        std::max(Likeness(functions[i].name, wanted), Likeness(functions[i].plain_name, wanted));
   }
   const int best = std::max(std::ranges::max(likeness), 1);
   std::vector<uint32_t> chosen;
@@ -85,7 +83,7 @@ absl::StatusOr<std::string> Annotation(const Profile& profile, absl::string_view
   FunctionTable functions(/*paths=*/true);
   const std::vector<uint32_t> function_of = functions.AddFrames(profile);
   const std::vector<Cost> costs = CostsOf(profile, profile.samples, function_of, functions.size());
-  const std::vector<uint32_t> chosen = Choose(profile, functions, function_of, costs, wanted);
+  const std::vector<uint32_t> chosen = Choose(functions, costs, wanted);
   const Quality all = QualityOf(profile);
   if (chosen.empty()) {
     return absl::NotFoundError(absl::StrCat("'", Printable(wanted), "' is in none of the ",

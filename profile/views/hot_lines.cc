@@ -41,7 +41,8 @@ std::vector<HotLine> HotLines(const Profile& profile, absl::Span<const uint32_t>
 
 std::string SourcePathOf(const CodeName& code) {
   absl::string_view package = code.name;
-  if (code.kind != FrameKind::kJava || absl::StrContains(code.file, '/'))
+  const bool is_script = absl::EndsWith(code.name, ")");
+  if (!IsLanguage(code.kind) || is_script || absl::StrContains(code.file, '/'))
     return std::string(code.file);
   for (int part = 0; part < 2; ++part) {  // the method, and the class
     const size_t dot = package.rfind('.');

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from rigs import shops
+from rigs import express, shops
 from rigs.needs import ROOT, matrix_only, need_tool
 from rigs.program import brazier
 from rigs.scripts import PYTHONS, start_python
@@ -86,6 +86,15 @@ def test_others(tmp_path, own_network, name, handler, regression):
     check_first_sight(tmp_path, handler, regression, shops.SHOPS, f"LINE {handler}")
 
 
+@matrix_only
+def test_minified_express(containers, tmp_path):
+    for name, suspicion in ("before", 0), ("after", 100):
+        container = express.start_shop(containers, suspicion=suspicion)
+        shops.record_shop(container.pid, tmp_path / f"{name}.data")
+        container.remove()
+    check_first_sight(tmp_path, "handleCheckout", "scoreFraud", express.PROJECT, "LINE handleCheckout")
+
+
 def test_annotate(containers, tmp_path):
     container = start_python(containers, PYTHONS[-1], "chain.py")
     source = SOURCES / "python/chain.py"
@@ -97,7 +106,7 @@ def test_annotate(containers, tmp_path):
 
     profile, checkout = tmp_path / "out.data", tmp_path / "checkout"
     brazier("record", "--cgroup", container.cgroup, "-d", "0.5s", "-o", profile)
-    container.process.kill()
+    container.remove()
 
     def annotate(*words, **options):
         return brazier("annotate", "-i", profile, *words, **options)

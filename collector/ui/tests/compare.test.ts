@@ -192,7 +192,7 @@ test("of two files that are dropped, the first is set against the second", async
 
 test("a function that became inlined is still one function", async (page, world) => {
   await compareFiles(page, world, ["called.data", "inlined.data"], async () => {
-    await changeOf(page, "price (inlined.js)");
+    await changeOf(page, "price (workloads/node/inlined.js)");
     // Most of each side's time is under it, in this one frame.
     await shows(
       page.getByRole("tooltip"),

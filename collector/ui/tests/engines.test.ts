@@ -81,8 +81,9 @@ async function enginesOf({ viewAllUrl, pages }: World) {
 }
 
 /**
- * Leaves out what the engines are free in: which of a function's frames lends its place, whether a
- * false value is spelt, the unit of no samples, and the id of a label or function that the file lacks.
+ * Leaves out what the engines are free in: which of a function's frames lends its place and its
+ * owner, whether a false value is spelt, the unit of no samples, and the id of a label or function
+ * that the file lacks.
  */
 function comparable(answer: unknown, origin: number): unknown {
   const text = JSON.stringify(answer, (key, value: unknown) => {
@@ -96,7 +97,8 @@ function comparable(answer: unknown, origin: number): unknown {
     const lacking = name === "(none)" || (answer as Partial<Sandwich>).total === 0;
     return {
       ...value,
-      ...(lacking && { id: undefined, own: undefined }),
+      ...(lacking && { id: undefined }),
+      own: undefined,
       file: undefined,
       line: undefined,
     };

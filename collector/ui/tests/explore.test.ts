@@ -355,13 +355,13 @@ test("what was asked for is never folded", async (page, { url, viewAllUrl }) => 
   await shows(page.getByRole("tooltip"), "caller21");
 
   // Node runs a script under some thirty frames of its own.
-  await visit(page, viewAllUrl, "table", { from: "" });
+  await visit(page, viewAllUrl, "table", { from: "", frames: "all" });
   await open(page, "called.data");
   await control(page, "Filter functions").fill("price (inlined.js)");
-  await shows(panel(page, "Function"), /^price \(inlined.js\)/);
+  await shows(panel(page, "Function"), /^price \(workloads\/node\/inlined.js\)/);
   await settled(page);
   assert.equal(await rowHeight("Callers", "ArrowUp"), 18);
-  await shows(page.getByRole("tooltip"), "total (inlined.js)");
+  await shows(page.getByRole("tooltip"), "total (workloads/node/inlined.js)");
 });
 
 test("the table's columns mean the same in any order, and Tab leaves it", async (page, world) => {

@@ -87,7 +87,7 @@ test("long names, menus and bad news fit a phone too", async (page, world) => {
   await open(page, "inlined.data");
   await check("node-table");
   await page.getByRole("link", { name: "Explore" }).click();
-  await zoomTo(page, "price (inlined.js)");
+  await zoomTo(page, "price (workloads/node/inlined.js)");
   await page.mouse.move(0, 0);
   await check("node-zoomed");
 

@@ -61,5 +61,7 @@ test("Captures asks for a dump, and shows it", async (page, world) => {
   await control(page, "Event").selectOption("dump");
   await button(page, "Dump threads").click();
   await page.getByRole("row").filter({ hasText: "dump" }).getByRole("link").first().click();
-  await shows(panel(page, "Dump"), /Process \d+, shop: \d+ threads[^]*start_thread/);
+  await shows(panel(page, "Dump"), /Process \d+, shop: \d+ threads[^]*serve/);
+  await button(page, "All frames").click();
+  await shows(panel(page, "Dump"), "start_thread");
 });

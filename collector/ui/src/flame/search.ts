@@ -3,7 +3,7 @@ import { useSettled } from "../components/hooks";
 import type { Params, Tree } from "../data/api";
 import { compilePattern, literally } from "../data/selector";
 import { useQuery } from "../state/query";
-import { isCode } from "../text/names";
+import { isCode, isMatch } from "../text/names";
 import type { Layout } from "./layout";
 
 export interface Matches {
@@ -35,7 +35,7 @@ export function usePattern(text: string, params: Params, tree?: Tree) {
   const plain = useMemo(() => {
     if (!isExpression(expression)) return true;
     const pattern = compilePattern(literal);
-    return expression === literal || tree?.frames.some(({ name }) => pattern.test(name));
+    return expression === literal || tree?.frames.some((frame) => isMatch(frame, pattern));
   }, [expression, literal, tree]);
   const unsure = !plain && tree?.pruned !== false && !text.startsWith("^");
   const settled = useSettled(text) === text;
@@ -54,7 +54,7 @@ export function search(layout: Layout, text: string): Matches | null {
   if (!text) return null;
   const pattern = compilePattern(text);
   const { tree } = layout;
-  const hits = tree.frames.map((frame) => isCode(frame) && pattern.test(frame.name));
+  const hits = tree.frames.map((frame) => isCode(frame) && isMatch(frame, pattern));
   const nodes = [];
   let total = 0;
   for (let node = 0; node < tree.frame.length; ) {

@@ -10,6 +10,15 @@ export const isCode = ({ kind }: Frame) => kind !== "root" && kind !== "group";
 
 export const frameName = (frame: Frame) => frame.name || `(no ${frame.label ?? "name"})`;
 
+/** With its module's path, and without that, as files and people spell it. */
+export const spellings = ({ name }: Frame) => [
+  name,
+  name.replace(/ \([^()]*\/(?=[^()]*\)$)/, " ("),
+];
+
+export const isMatch = (frame: Frame, pattern: RegExp) =>
+  spellings(frame).some((name) => pattern.test(name));
+
 export const baseName = (path: string) => path.slice(path.lastIndexOf("/") + 1);
 
 /** The parts between the `::` that lie outside template arguments. */

@@ -158,7 +158,10 @@ function Growth({ scope }: { scope: Scope }) {
         {(data) => {
           const { base, summary, changes } = data;
           const grown = changes
-            .filter((one) => one.part === "self" && one.after.self_rate > one.before.self_rate)
+            .filter(
+              ({ cause, part, before, after }) =>
+                cause ?? (part === "self" && after.self_rate > before.self_rate),
+            )
             .slice(0, TOP_FUNCTIONS);
           if (base.samples === 0) return <Empty title={`No samples in ${period}`} />;
           if (grown.length === 0) return <Empty title="Nothing grew beyond sampling noise" />;

@@ -1,4 +1,5 @@
 // The function table.
+import { isMatch } from "../../text/names";
 import type { Frame, FunctionRow, Functions, Params, Weights } from "../api";
 import { compilePattern } from "../selector";
 import { FunctionTable } from "./functions";
@@ -48,7 +49,7 @@ export function functions({ summary, rows }: Selection, params: Params): Functio
   const key = params.sort === "total" ? "total" : "self";
   const table = new FunctionTable();
   const found = [...costsOf(rows, table)]
-    .filter(([frame]) => match.test(frame.name))
+    .filter(([frame]) => isMatch(frame, match))
     .map(([frame, { self, total }]) => ({ frame, self, total }))
     .sort((a, b) => b[key] - a[key] || b.total - a.total || (a.frame.name < b.frame.name ? -1 : 1));
   const shown = found.slice(0, Number(params.limit ?? 100));

@@ -1,4 +1,5 @@
 // Call trees. The page holds every stack, so none is pruned.
+import { spellings } from "../../text/names";
 import type { Frame, Line, Params, Sandwich, Tree } from "../api";
 import { FunctionTable } from "./functions";
 import { getOrAdd } from "./profile";
@@ -70,7 +71,7 @@ export function treeOf(table: FunctionTable, params: Params, own: Selection, bas
 
 export function sandwich({ summary, rows }: Selection, name: string): Sandwich {
   const table = new FunctionTable();
-  const isIt = (frame: Frame) => frame.name === name;
+  const isIt = (frame: Frame) => spellings(frame).includes(name);
   const first = rows.map((row) => row.stack.find(isIt)).find(Boolean);
   const frame = table.of(first ?? { id: "0", kind: "native", name });
   const [callers, callees] = [new Node(frame), new Node(frame)];
