@@ -9,7 +9,9 @@
 #include "agent/containers/tasks.h"
 #include "agent/events/event_kind.h"
 #include "profile/dump.h"
+#include "profile/levels.h"
 #include "profile/merge.h"
+#include "profile/waits.h"
 
 namespace brazier {
 namespace {
@@ -84,6 +86,7 @@ class PipelineCapture : public Capture {
 
   absl::StatusOr<Profile> Finish() override {
     const std::optional<CpuMeter::Usage> usage = meter_.Take();
+    end_ = absl::Now();
     for (const auto& recording : recordings_) recording->Stop();
     Profile profile = TakeAll(true);
     if (usage) profile.notes.merge(CpuNotes(*usage));
@@ -98,8 +101,21 @@ class PipelineCapture : public Capture {
   Profile TakeAll(bool last) {
     Profile profile = TakeEvent(0);
     for (size_t i = 1; i < recordings_.size(); ++i) Merge(TakeEvent(i), profile);
+    if (recordings_.size() > kMaxSharedEvents) KeepCommonTime(profile);
     plan_.edit(profile, last);
     return profile;
+  }
+
+  // Tracepoints start and stop one after another, which for many takes seconds. Their counts are to
+  // be of one stretch of time.
+  void KeepCommonTime(Profile& profile) const {
+    const int64_t from = absl::ToUnixNanos(start_), until = absl::ToUnixNanos(end_);
+    std::erase_if(profile.samples, [&](const Sample& sample) {
+      const std::string& event = profile.series(sample.series).event;
+      return (sample.time < from || sample.time > until) && !IsWaitEvent(event) && !IsLevel(event);
+    });
+    profile.start_time = std::max(profile.start_time, from);
+    profile.end_time = std::max(profile.start_time, std::min(profile.end_time, until));
   }
 
   Profile TakeEvent(size_t index) {
@@ -113,6 +129,7 @@ class PipelineCapture : public Capture {
 
   const Owned owned_;
   const absl::Time start_ = absl::Now();
+  absl::Time end_ = absl::InfiniteFuture();
   const std::vector<std::unique_ptr<Recording>> recordings_;
   const std::vector<std::string> events_;
   const CapturePlan plan_;

@@ -89,7 +89,7 @@ paths:
           schema:
             type: string
             default: pprof
-            enum: [svg, html, folded, pprof, speedscope, perf-script, data]
+            enum: [svg, html, folded, pprof, speedscope, firefox, perf-script, data]
         - $ref: "#/components/parameters/group_by"
         - name: path
           in: query

@@ -193,6 +193,17 @@ def test_a_pattern_takes_the_tracepoints_that_perf_does(tmp_path):
     assert "events had no samples" in run.stderr and len(list(tmp_path.glob("*.svg"))) == 2
 
 
+def test_a_patterns_events_are_of_one_stretch_of_time(tmp_path):
+    need_tracepoints()
+    shell(f"""
+        (while sleep 0.01; do echo; done >/dev/null) & trap 'kill $!' EXIT
+        perf record -q -e 'syscalls:sys_e*_write*,syscalls:sys_e*_pwrite*' -ip $! -o a.data sleep 1
+        """, tmp_path)
+    entered, left = (hits(tmp_path / "a.data", f"syscalls:sys_{way}_write")
+                     for way in ("enter", "exit"))
+    assert entered > 0 and abs(entered - left) <= 1
+
+
 @pytest.mark.parametrize("event", ["cpu", pytest.param(READ + " -F 99", marks=matrix_only)])
 def test_cpus_and_users(tmp_path, event):
     need_tracepoints()
