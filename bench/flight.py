@@ -37,7 +37,7 @@ def main() -> None:
                                                           "--width", "200", "hot-methods"]}
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
-        path = options.input or record(folder)
+        path: Path = options.input or record(folder)
         turns = [[run([*command, path], folder / name) for name, command in tools.items()]
                  for _ in range(options.runs)]
         costs = [min(each) for each in zip(*turns)]

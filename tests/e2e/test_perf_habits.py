@@ -195,7 +195,7 @@ def test_a_pattern_takes_the_tracepoints_that_perf_does(tmp_path):
 
 def test_a_patterns_events_are_of_one_stretch_of_time(tmp_path):
     need_tracepoints()
-    shell(f"""
+    shell("""
         (while sleep 0.01; do echo; done >/dev/null) & trap 'kill $!' EXIT
         perf record -q -e 'syscalls:sys_e*_write*,syscalls:sys_e*_pwrite*' -ip $! -o a.data sleep 1
         """, tmp_path)
