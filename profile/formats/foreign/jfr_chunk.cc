@@ -79,7 +79,8 @@ void SkipNumbers(ByteCursor& in, uint64_t count) {
   const absl::string_view rest = in.rest();
   size_t at = 0;
   for (size_t length = 0; count > 0 && at < rest.size(); ++at) {
-    const bool last = (static_cast<uint8_t>(rest.data()[at]) < 0x80) | (++length == kLongestNumber);
+    const bool longest = ++length == kLongestNumber;
+    const bool last = static_cast<uint8_t>(rest.data()[at]) < 0x80 || longest;
     count -= last;
     length *= !last;
   }
