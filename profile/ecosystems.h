@@ -89,7 +89,8 @@ inline constexpr Ecosystem kEcosystems[] = {
 
     {.kind = FrameKind::kDotnet,
      .engines = R"(^(dotnet|lib(coreclr|clrjit|hostfxr|hostpolicy)\.so)$)",
-     .collector = R"(^(WKS|SVR)::(GCHeap::GarbageCollect|gc_heap::(garbage_collect|wait_for_gc)))",
+     .collector = R"(^(WKS|SVR)::(GCHeap::GarbageCollect|gc_heap::(garbage_collect|wait_for_gc))|)"
+                  R"(^\[(garbage collection|waiting for the collector)\]$)",
      .start_up = R"(^System\.Threading\.Thread[.+]Start(Callback|Helper))",
      .library_names = R"(^(System|Microsoft|Internal|Interop|FSharp|Azure|Amazon|Dapper|Google|)"
                       R"(Grpc|Newtonsoft|NLog|Npgsql|OpenTelemetry|Polly|Serilog|StackExchange))"

@@ -77,8 +77,24 @@ ModuleReport Examine(const ProcessImage& image, const Mapping& mapping, Symboliz
   return report;
 }
 
+// A runtime may map code that it has compiled ahead of time, from files of its own format.
+void AddPrecompiled(const ProcessImage& image, const ProcessRuntimes& runtimes,
+                    std::vector<ModuleReport>& modules) {
+  for (const Mapping& mapping : image.mappings) {
+    const auto report = std::ranges::find(modules, mapping.area->path, &ModuleReport::path);
+    if (report == modules.end() || mapping.file == nullptr || mapping.file->elf) continue;
+    const uint8_t stepper = runtimes.StepperAt(mapping.start);
+    for (const Runtime& runtime : Runtimes()) {
+      if (stepper == BZ_STEPPER_NATIVE || runtime.stepper != stepper) continue;
+      *report = {.path = mapping.area->path};
+      report->unwinding = report->names = {runtime.name};
+    }
+    if (!runtimes.status().ok()) report->cure = kUnsupportedCure;
+  }
+}
+
 // Whether a runtime can be followed may also depend on what is in the process's memory.
-void AddRuntimeState(int pid, std::vector<ModuleReport>& modules) {
+void AddRuntimeState(const ProcessImage& image, std::vector<ModuleReport>& modules) {
   const auto is_runtime = [](const ModuleReport& module) {
     return std::ranges::any_of(Runtimes(), [&](const Runtime& runtime) {
       return std::ranges::count(module.unwinding, runtime.name) > 0;
@@ -89,8 +105,10 @@ void AddRuntimeState(int pid, std::vector<ModuleReport>& modules) {
   if (found == modules.end()) return;
   ModuleReport& report = *found;
   NameCache no_names(0);
-  const absl::StatusOr<std::unique_ptr<ProcessRuntimes>> runtimes = InspectRuntimes(pid, no_names);
+  const absl::StatusOr<std::unique_ptr<ProcessRuntimes>> runtimes =
+      InspectRuntimes(image.pid, no_names);
   if (!runtimes.ok()) return;
+  AddPrecompiled(image, **runtimes, modules);
   const absl::Status& status = (*runtimes)->status();
   if (!status.ok()) {
     report.problem = std::string(status.message());
@@ -124,7 +142,7 @@ std::vector<ProcessReport> ExamineProcesses(const std::vector<int>& pids,
       if (!seen.insert(mapping.anonymous() ? "" : mapping.area->path).second) continue;
       report.modules.push_back(Examine(*image, mapping, symbolizer));
     }
-    AddRuntimeState(pid, report.modules);
+    AddRuntimeState(*image, report.modules);
   }
   return reports;
 }

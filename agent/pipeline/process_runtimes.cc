@@ -162,7 +162,9 @@ void ProcessRuntimes::MarkMissingFrames(const ProcessImage& image,
   const auto lacks_frames = [&](const bz_frame& frame) {
     const Mapping* mapping = frame.kind == BZ_STEPPER_NATIVE ? image.Find(frame.first) : nullptr;
     if (mapping == nullptr) return false;
-    if (mapping->anonymous()) return stop != BZ_STOP_ROOT;
+    // Code that a runtime has made, now or ahead of time.
+    if (mapping->anonymous() || (mapping->file != nullptr && !mapping->file->elf))
+      return stop != BZ_STOP_ROOT;
     return std::ranges::any_of(attached_, [&](const Attached& each) {
       return each.runtime->hides_frames && !each.status().ok() && each.runtime->matches(*mapping);
     });

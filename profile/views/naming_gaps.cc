@@ -35,7 +35,6 @@ constexpr OtherRuntime kRuntimes[] = {
      {"rb_vm_exec", "ruby_run_node"},
      "Use rbspy, or from Ruby 3.3 pass --yjit --yjit-perf to name compiled methods"},
     {"Perl", {"perl"}, {"Perl_runops_"}, "Use Devel::NYTProf"},
-    {".NET", {"coreclr"}, {"coreclr_execute_assembly"}, "Start it with DOTNET_PerfMapEnabled=1"},
     {"Mono", {"mono", "monosgen"}, {"mono_runtime_invoke"}, "Start it with --jitmap"},
     {"LuaJIT",
      {"luajit"},

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "agent/runtimes/cpython/build.h"
+#include "agent/runtimes/dotnet/build.h"
 #include "agent/runtimes/hotspot/build.h"
 #include "agent/runtimes/table.h"
 #include "agent/runtimes/v8/build.h"
@@ -73,6 +74,10 @@ void Fields(Archive& archive, SavedProcess& saved) {
   if (saved.runtime == "Java") {
     auto& build = BuildOf<JvmBuild>(saved);
     archive(build.variables, build.code_start, build.code_end);
+  } else if (saved.runtime == ".NET") {
+    auto& build = BuildOf<DotnetBuild>(saved);
+    archive(build.major, build.dac_table, build.descriptor, build.hijack, build.hijack_offset,
+            build.hijack_words);
   } else if (saved.runtime == "Python") {
     auto& build = BuildOf<PythonBuild>(saved);
     archive(build.version, build.later, build.settings, build.interpreter);
