@@ -98,8 +98,8 @@ def test_express_has_its_own_names(containers, how, version, tmp_path):
     assert stacks.share(lambda stack: "Cart (cart.ts)" in plain(stack)) > 0
     # Samples wait for the map, so only what the bundler has added keeps a minified name.
     check_share(stacks, lambda stack: not re.search(r"\b[\w$]+ \(server\.js\)", ";".join(stack)))
-    check_share(only(stacks, in_checkout), lambda stack: has_chain(
-        plain(stack), "handle (layer.js)", HANDLER), 0.8)
+    routed = f"(layer.js);{HANDLER}"
+    check_share(only(stacks, in_checkout), lambda stack: routed in ";".join(plain(stack)), 0.8)
     check_lines(tmp_path / "out.data", PROJECT / "src/cart.ts")
     files = gzip.decompress((tmp_path / "out.pb.gz").read_bytes()).decode("latin-1")
     top = r"\." if how.startswith("webpack") else "/app"

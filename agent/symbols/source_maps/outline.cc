@@ -60,7 +60,8 @@ class OutlineReader {
         root = json_.Text(kLongestPath);
       } else if (name == "sources") {
         json_.Elements([&] {
-          Spend(sizeof root + section.sources.emplace_back(json_.Text(kLongestPath)).size());
+          Spend(sizeof(std::string) +
+                section.sources.emplace_back(json_.Text(kLongestPath)).size());
         });
       } else if (name == "sourcesContent") {
         json_.Elements([&] { Content(section.lines.emplace_back()); });
@@ -86,7 +87,7 @@ class OutlineReader {
   }
 
   void Content(std::vector<uint32_t>& lines) {
-    Spend(sizeof lines);
+    Spend(sizeof(std::vector<uint32_t>));
     if (json_.Peek() != '"') return json_.Skip();
     json_.SkipText([&](uint32_t offset) {
       lines.push_back(offset);

@@ -44,7 +44,7 @@ std::optional<SourceFrame> SourceMap::Find(const ScriptFunction& function) const
 
 size_t SourceMap::bytes() const {
   size_t total = runs.size() * sizeof(Run) + renamings.size() * sizeof(Renaming) + names.size();
-  for (const std::string& source : sources) total += sizeof source + source.size();
+  for (const std::string& source : sources) total += sizeof(std::string) + source.size();
   return total;
 }
 
