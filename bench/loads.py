@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from rigs import dotnet
 from rigs.containers import Containers
 from rigs.java import jdk
 from rigs.needs import CACHE, ROOT
@@ -27,6 +28,10 @@ def command(name: str) -> list[str]:
         return [f"{node_prefix('24')}/bin/node", f"{SOURCES}/service.js"]
     if name == "mediawiki":
         return busy_wiki(CACHE / "wiki", seconds=900)
+    if name == "roslyn":
+        return [*map(str, dotnet.real_program("Compile")), str(dotnet.SHOP_SOURCE)]
+    if name == "aspnet":
+        return [*map(str, dotnet.real_program("Store"))]
     if name == "sqlite3":
         return ["sqlite3", ":memory:", f".read {SOURCES}/queries.sql"]
     if name == "redis":
