@@ -160,9 +160,9 @@ class PhpProcess : public RuntimeProcess {
     settings_.jit_start = settings_.jit_size = 0;
     uint64_t buffer = 0;  // its inode
     for (const Mapping& mapping : image.mappings) {
-      if (!mapping.anonymous()) continue;
-      layout.ranges.push_back({mapping.start, mapping.end});
       const MemoryArea& area = *mapping.area;
+      if (!mapping.anonymous() || area.path == "[vsyscall]" || area.path == "[uprobes]") continue;
+      layout.ranges.push_back({mapping.start, mapping.end});
       if (buffer == 0 && area.inode != 0 && !absl::StartsWith(area.path, "/memfd:")) {
         buffer = area.inode;
         settings_.jit_start = mapping.start;

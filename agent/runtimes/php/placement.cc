@@ -67,7 +67,7 @@ void PhpPlacement::Place(std::vector<bz_frame>& heap, std::vector<bz_frame>& fra
   int64_t call = 0;
   if (stop == BZ_STOP_ROOT && bz_tag_of(heap.back().first) == BZ_HEAP_END)
     call = std::ssize(calls_) - std::ranges::count_if(heap, IsEntry);
-  const bool fits = std::abs(call) <= 1;
+  const bool fits = std::abs(call) <= 1 && (heap.size() > 1 || calls_.empty());
 
   auto frame = heap.begin();
   while (call < 0) call += IsEntry(*frame++) ? 1 : 0;
