@@ -6,6 +6,7 @@
 #include "agent/runtimes/cpython/build.h"
 #include "agent/runtimes/dotnet/build.h"
 #include "agent/runtimes/hotspot/build.h"
+#include "agent/runtimes/php/build.h"
 #include "agent/runtimes/table.h"
 #include "agent/runtimes/v8/build.h"
 #include "base/byte_cursor.h"
@@ -78,6 +79,9 @@ void Fields(Archive& archive, SavedProcess& saved) {
     auto& build = BuildOf<DotnetBuild>(saved);
     archive(build.major, build.dac_table, build.descriptor, build.hijack, build.hijack_offset,
             build.hijack_words);
+  } else if (saved.runtime == "PHP") {
+    auto& build = BuildOf<PhpBuild>(saved);
+    archive(build.version, build.is_library, build.settings);
   } else if (saved.runtime == "Python") {
     auto& build = BuildOf<PythonBuild>(saved);
     archive(build.version, build.later, build.settings, build.interpreter);
