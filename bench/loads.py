@@ -27,7 +27,7 @@ def command(name: str) -> list[str]:
     if name == "node":
         return [f"{node_prefix('24')}/bin/node", f"{SOURCES}/service.js"]
     if name == "mediawiki":
-        return busy_wiki(CACHE / "wiki", seconds=900)
+        return list(busy_wiki(CACHE / "wiki", seconds=900))
     if name == "roslyn":
         return [*map(str, dotnet.real_program("Compile")), str(dotnet.SHOP_SOURCE)]
     if name == "aspnet":
