@@ -2,9 +2,12 @@
 
 import hashlib
 import random
+import re
+import shutil
 import subprocess
 
 import pytest
+from rigs import dotnet
 from rigs.binaries import build_id, compile_c, compile_rust, line_of, split_debug, tool
 from rigs.clickhouse import Chdb, ClickHouse
 from rigs.containers import libraries
@@ -84,9 +87,11 @@ def test_an_upload_names_only_its_own_namespace(containers, fleet, start_agent, 
         report = brazier("report", "--stdio", "--sort", "srcline", tmp_path / "out.data").stdout
         assert f"inlining.c:{line_of('inlining.c', 'in leaf')}" in report
         wait_for(lambda: ";".join(INLINED) in stacks_of(collector), "a window")
-        both = agent.record("--cgroup", containers.cgroup, "-d", "500ms", "--group-by", "namespace")
-        assert {stack[0] for stack in both.counts if "outer" in stack} == {"shop"}, both
-        assert "outer" not in stacks_of(collector, '{namespace="bank"}')
+        both = agent.record("--cgroup", containers.cgroup, "-d", "500ms", "-F", 499)
+        assert 0 < both.having(*INLINED) < 1 and "[service+0x" in both.folded, both
+        assert "outer" not in now(theirs).folded
+        stored = stacks_of(collector, '{namespace="bank"}')
+        assert "[service+0x" in stored and "outer" not in stored
     finally:
         api.close()
 
@@ -108,6 +113,24 @@ def test_rust_by_another_replica_after_a_damaged_upload(containers, fleet, start
     wait_for(lambda: "chain::" in stacks_of(second), "names from the upload")
     assert [path.stat().st_size for path in (agent.state / "debug-files").iterdir()] == [
         program.stat().st_size]
+
+
+@matrix_only
+def test_a_pdb_gives_lines_to_a_service_that_runs(containers, fleet, start_agent, tmp_path):
+    app = shutil.copytree(dotnet.SHOP, tmp_path / "app", ignore=shutil.ignore_patterns("*.pdb"))
+    container = dotnet.start_shop(containers, dotnet.NEWEST, "chain", app=app)
+    collector = fleet.collector()
+    agent = start_agent(collector.grpc, "--cgroup", containers.cgroup, "-F", "99").ready()
+
+    def lines():
+        brazier("record", "--state-dir", agent.state, "--cgroup", container.cgroup, "-d", "300ms",
+                "-F", 499, "-o", tmp_path / "out.data")
+        return brazier("report", "--stdio", "-s", "symbol,srcline", tmp_path / "out.data").stdout
+
+    wait_for(lambda: "Shop.Program." in lines(), "the methods' names")
+    assert "Shop.cs" not in lines()
+    upload(collector, dotnet.SHOP / "Shop.pdb")
+    wait_for(lambda: re.search(r"Shop\.Program\..* Shop\.cs:\d+", lines()), "lines from the upload")
 
 
 def check_limits(first, second):

@@ -1,6 +1,10 @@
 #include "agent/runtimes/dotnet/assemblies.h"
 
+#include <fcntl.h>
+
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "agent/elf/uploads.h"
 #include "agent/runtimes/dotnet/names.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -84,13 +88,21 @@ std::vector<SequencePoint> Assemblies::ReadPoints(const Key& key, Assembly& asse
     const std::optional<CliMetadata> pdb = OpenPdb(bytes, image);
     return pdb ? ReadSequencePoints(*pdb, row) : std::vector<SequencePoint>();
   }
-  if (assembly.pdb_path.empty() || view_ == nullptr) return {};
-  if (const absl::StatusOr<UniqueFd> file = view_->Open(assembly.pdb_path); file.ok()) {
+  const auto read = [&](const absl::StatusOr<UniqueFd>& file) {
+    std::optional<std::vector<SequencePoint>> points;
+    if (!file.ok()) return points;
     RemoteMemory bytes(FetchFromFile(file->get()));
-    if (const auto pdb = OpenPdb(bytes, image)) return ReadSequencePoints(*pdb, row);
+    if (const auto pdb = OpenPdb(bytes, image)) points = ReadSequencePoints(*pdb, row);
+    return points;
+  };
+  if (!assembly.pdb_path.empty() && view_ != nullptr) {
+    if (auto points = read(view_->Open(assembly.pdb_path))) return *std::move(points);
+    assembly.pdb_path.clear();
   }
-  assembly.pdb_path.clear();
-  return {};
+  const std::string upload =
+      Uploads::PathFor(container_.get(), absl::BytesToHexString(image.pdb_id));
+  if (upload.empty()) return {};
+  return read(OpenFile(upload, O_RDONLY)).value_or(std::vector<SequencePoint>());
 }
 
 // The runtime keeps a copy of such a module's metadata for debuggers, and replaces it whenever a

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/processes/file_view.h"
+#include "agent/processes/process_image.h"
 #include "agent/runtimes/dotnet/layout.h"
 #include "agent/runtimes/dotnet/pdb.h"
 #include "agent/runtimes/dotnet/pe_image.h"
@@ -26,8 +26,9 @@ class Assemblies {
       : process_(process), layout_(layout) {}
 
   // `program` is the file that holds the runtime. A single-file program's PDBs lie beside that.
-  void SetFiles(std::shared_ptr<FileView> view, std::string program) {
-    view_ = std::move(view);
+  void SetFiles(const ProcessImage& image, std::string program) {
+    view_ = image.view;
+    container_ = image.container;
     program_ = std::move(program);
   }
 
@@ -56,6 +57,7 @@ class Assemblies {
   RemoteMemory& memory_ = process_.memory();
   const DotnetLayout& layout_;
   std::shared_ptr<FileView> view_;
+  std::shared_ptr<const ContainerRef> container_;
   std::string program_;
   NameCache::Table<Assembly> assemblies_{process_.cache()};
   NameCache::Table<std::string> embedded_pdbs_{process_.cache()};

@@ -181,7 +181,7 @@ class DotnetProcess : public RuntimeProcess {
     }
     if (const uint64_t hijack = vm_.stepper.hijack; hijack != 0)
       ranges.push_back({hijack - 1, hijack});
-    assemblies_.SetFiles(image.view, program_ != nullptr ? program_->path : "");
+    assemblies_.SetFiles(image, program_ != nullptr ? program_->path : "");
   }
 
   // A compressed single-file program's images are in anonymous memory.

@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
+#include "agent/elf/uploads.h"
 #include "agent/runtimes/dotnet/lookup.h"
 #include "base/text.h"
 
@@ -33,10 +34,15 @@ const SharedNames& DotnetMethods::Code::At(uint32_t offset) const {
 const DotnetMethods::Code& DotnetMethods::Find(const bz_frame& frame) {
   // The key holds the stamp, so an entry is right even when its code is gone.
   const std::pair<uint64_t, uint64_t> key(bz_untagged(frame.first), frame.second >> 32);
-  const Code* known = known_.Find(key);
-  if (known != nullptr && (known->whole != nullptr || process_.time() < known->next_try))
+  Code* known = known_.Find(key);
+  const uint64_t uploads = Uploads::Changes();  // a PDB may have come
+  if (known != nullptr &&
+      (known->whole != nullptr ? std::exchange(known->uploads, uploads) == uploads
+                               : process_.time() < known->next_try))
     return *known;
   Code code = Read(key.first, key.second);
+  if (known != nullptr && known->whole != nullptr && code.whole == nullptr) return *known;
+  code.uploads = uploads;
   code.next_try = process_.time() + kRetryNanoseconds;
   // The lines' texts are shared.
   const size_t bytes = code.lines.size() * (sizeof(NamedFrames) + sizeof(NamedFrame) + 64) +

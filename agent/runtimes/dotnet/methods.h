@@ -20,6 +20,7 @@ class DotnetMethods {
     SharedNames whole;                                    // null if it could not be read
     std::vector<std::pair<uint32_t, SharedNames>> lines;  // each from that offset in the body
     uint64_t next_try = 0;
+    uint64_t uploads = 0;  // Uploads::Changes as it was read
   };
 
   DotnetMethods(ProcessHandle& process, const DotnetLayout& layout, Assemblies& assemblies)
