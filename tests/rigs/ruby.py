@@ -1,6 +1,7 @@
 """Ruby from conda-forge and Debian, the programs in tests/workloads/ruby, and Rails under Puma."""
 
 import re
+import shlex
 from pathlib import Path
 
 from rigs.conda import conda_prefix, system_libraries
@@ -66,3 +67,11 @@ def orders(folder, count, clients=1):
             "--retry-all-errors", "--parallel", "--parallel-immediate", "--parallel-max",
             str(clients), "--no-progress-meter", "--unix-socket", f"{folder}/socket", "--output",
             "/dev/null", "--write-out", r"%{http_code}\n", f"http://shop/orders?[1-{count}]"]
+
+
+def busy_rails(folder):
+    """Words that keep two of Puma's workers at that page, with YJIT, for half an hour at most."""
+    folder.mkdir(parents=True, exist_ok=True)
+    server = shlex.join(puma(folder, "--workers", 2, "--preload", yjit=True))
+    client = shlex.join(orders(folder, 1_000_000, clients=4))
+    return ["timeout", "30m", "sh", "-c", f"{client} & exec {server}"]

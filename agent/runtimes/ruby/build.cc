@@ -8,7 +8,6 @@
 #include "absl/strings/str_format.h"
 #include "agent/processes/program_files.h"
 #include "agent/runtimes/ruby/machine_code.h"
-#include "agent/runtimes/ruby/step.h"
 #include "agent/runtimes/thread_local.h"
 #include "base/text.h"
 
@@ -80,8 +79,8 @@ LoadedRuntime RubyBuild::Load(const ElfFile* file) {
   // A stripped build lacks the last five, or some of them.
   Symbols symbols =
       FindSymbols(elf, {"ruby_version", "ruby_patchlevel", "rb_iseq_eval", "rb_during_gc",
-                        "rb_cObject", "rb_cThread", "ruby_current_vm_ptr", "ruby_current_ec",
-                        "ruby_global_symbols", "rb_vm_exec", "vm_exec_core"});
+                        "rb_gc_count", "rb_cObject", "rb_cThread", "ruby_current_vm_ptr",
+                        "ruby_current_ec", "ruby_global_symbols", "rb_vm_exec", "vm_exec_core"});
   if (!symbols.contains("ruby_version") || !symbols.contains("rb_iseq_eval"))
     return absl::NotFoundError("it has no interpreter");
   RubyBuild build;
@@ -108,15 +107,14 @@ LoadedRuntime RubyBuild::Load(const ElfFile* file) {
         "Ruby %s is not supported: its interpreter was not found in this build", build.version));
   }
 
-  const auto [collector, flags] = FindRubyCollector(elf, symbols["rb_during_gc"]);
-  build.settings = {.locals = GuessLocals(elf, locals.address),
-                    .local_words = static_cast<uint16_t>(locals.size / 8),
-                    .thread_context = build.layout.thread_context,
-                    .ractor_running = build.layout.ractor_running,
-                    .vm_collector = collector,
-                    .collector_flags = flags,
-                    .version = build.layout.version,
-                    .frame_bytes = build.layout.frame_bytes};
+  build.settings = {
+      .locals = GuessLocals(elf, locals.address),
+      .collector = FindRubyCollector(elf, symbols["rb_during_gc"], symbols["rb_gc_count"]),
+      .local_words = static_cast<uint16_t>(locals.size / 8),
+      .thread_context = build.layout.thread_context,
+      .ractor_running = build.layout.ractor_running,
+      .version = build.layout.version,
+      .frame_bytes = build.layout.frame_bytes};
   return std::make_shared<RubyBuild>(build);
 }
 

@@ -4,19 +4,27 @@
 #include "agent/unwind/heap_frames.h"
 #include "agent/unwind/thread_local.h"
 
+// Offsets of the objspace and within it. Each is 0 if it is not known.
+struct bz_rb_collector {
+  __u32 in_vm;
+  __u32 flags;
+  __u32 count;  // of collections
+};
+
 // Offsets are in bytes. None is an address, so they hold for any process of one executable.
 struct bz_rb_settings {
   // The words among which a thread has ruby_current_ec. A stripped build does not say which it is.
   struct bz_thread_local locals;
+  struct bz_rb_collector collector;
   __u16 local_words;
   __u16 thread_context;  // rb_thread_t.ec
   __u16 ractor_running;  // the least that rb_ractor_t.threads.running_ec can be
-  __u16 vm_collector;    // rb_vm_t's objspace, or 0 if that is not known
-  __u16 collector_flags;
-  __u8 version;      // 34 for 3.4
-  __u8 frame_bytes;  // of rb_control_frame_t
+  __u8 version;          // 34 for 3.4
+  __u8 frame_bytes;      // of rb_control_frame_t
   __u8 unused[4];
 };
+
+enum { BZ_RB_MAX_LOCALS = 64 };  // the most that `local_words` may be
 
 // The frames come after a BZ_HEAP_ENTRY with an address that must be on the thread's stack, if they
 // are that stack's. Its `second` is 1 while the thread collects garbage. The end has the version.

@@ -29,6 +29,12 @@ BZ_INLINE __u64 bz_rb_read_object(struct bz_env* env, struct bz_rb_object* objec
   return bz_read_memory(env, address, object, sizeof *object) ? address : 0;
 }
 
+// Only a full collection frees or moves such an object.
+BZ_INLINE bool bz_rb_is_old(const struct bz_rb_object* object, __u8 version) {
+  const __u64 promoted = version < 33 ? 3 << 5 : 1 << 5;
+  return (object->words[0] & promoted) == promoted;
+}
+
 struct bz_rb_span {
   __u64 data;
   __u64 size;

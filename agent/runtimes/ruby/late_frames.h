@@ -12,6 +12,9 @@
 #include "agent/runtimes/ruby/step.h"
 #include "agent/runtimes/traces.h"
 
+static inline __u32 bz_rb_recall(bz_env*, bz_rb*, __u64) { return 0; }
+static inline void bz_rb_remember(bz_env*, bz_rb*, __u64, __u32) {}
+
 namespace brazier {
 
 class LateRubyFrames {

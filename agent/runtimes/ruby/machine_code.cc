@@ -59,14 +59,16 @@ std::vector<SymbolPlace> Callees(const ElfFile& elf, const UnwindTable& table, S
   return callees;
 }
 
-// These two give the offsets of the loads before a shift by 5, or none if there is no such shift.
+// These two give the offsets of the loads before a function's first return. With `of_flag`, that
+// is before a shift by 5, and none if there is no such shift.
 
-std::vector<uint32_t> LoadsOnX86(absl::string_view code) {
+std::vector<uint32_t> LoadsOnX86(absl::string_view code, bool of_flag) {
   std::vector<uint32_t> offsets;
   while (const auto each = DecodeX86(code)) {
     const absl::string_view bytes = code.substr(0, each->length);
     code.remove_prefix(each->length);
     if (bytes == "\xc0\xe8\x05" || bytes == "\xc1\xe8\x05") return offsets;  // shr $5
+    if (each->kind == X86Instruction::Kind::kReturn && !of_flag) return offsets;
     if (each->move == X86Instruction::Move::kLoad) {
       offsets.push_back(each->displacement);
     } else if (absl::StartsWith(bytes, "\x0f\xb6\x40") || absl::StartsWith(bytes, "\x0f\xb7\x40") ||
@@ -77,11 +79,12 @@ std::vector<uint32_t> LoadsOnX86(absl::string_view code) {
   return {};
 }
 
-std::vector<uint32_t> LoadsOnArm64(absl::string_view code) {
+std::vector<uint32_t> LoadsOnArm64(absl::string_view code, bool of_flag) {
   std::vector<uint32_t> offsets;
   for (ByteCursor in(code); !in.done();) {
     const auto word = in.Fixed<uint32_t>();
     if ((word & 0x7fbffc00) == 0x53051400) return offsets;  // ubfx #5, #1
+    if (word == 0xd65f03c0 && !of_flag) return offsets;     // ret
     if ((word & 0x3fc00000) == 0x39400000) offsets.push_back((word >> 10 & 0xfff) << (word >> 30));
   }
   return {};
@@ -103,12 +106,13 @@ std::pair<SymbolPlace, SymbolPlace> FindRubyInterpreter(const ElfFile& elf, Symb
   return found.size() == 1 ? found.front() : std::pair<SymbolPlace, SymbolPlace>();
 }
 
-// The function goes from the VM to its collector, and takes a bit of that one's flags.
-std::pair<uint16_t, uint16_t> FindRubyCollector(const ElfFile& elf, SymbolPlace during_gc) {
-  const std::string code = CodeOf(elf, during_gc);
-  const auto loads = elf.machine() == EM_X86_64 ? LoadsOnX86(code) : LoadsOnArm64(code);
-  if (loads.size() < 2 || loads.end()[-2] > UINT16_MAX || loads.back() > UINT16_MAX) return {};
-  return {loads.end()[-2], loads.back()};
+// Each function goes from the VM to its collector, and takes a member of that.
+bz_rb_collector FindRubyCollector(const ElfFile& elf, SymbolPlace during_gc, SymbolPlace gc_count) {
+  const auto loads_of = elf.machine() == EM_X86_64 ? LoadsOnX86 : LoadsOnArm64;
+  const std::vector<uint32_t> flag = loads_of(CodeOf(elf, during_gc), true);
+  const std::vector<uint32_t> count = loads_of(CodeOf(elf, gc_count), false);
+  if (flag.size() < 2) return {};
+  return {.in_vm = flag.end()[-2], .flags = flag.back(), .count = count.empty() ? 0 : count.back()};
 }
 
 }  // namespace brazier

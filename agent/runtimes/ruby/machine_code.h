@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "agent/elf/find_symbols.h"
+#include "agent/runtimes/ruby/build.h"
 
 namespace brazier {
 
@@ -12,7 +13,7 @@ namespace brazier {
 std::pair<SymbolPlace, SymbolPlace> FindRubyInterpreter(const ElfFile& elf, SymbolPlace evaluate,
                                                         SymbolPlace exported);
 
-// bz_rb_settings' `vm_collector` and `collector_flags`, or zeros. Patch releases move them.
-std::pair<uint16_t, uint16_t> FindRubyCollector(const ElfFile& elf, SymbolPlace during_gc);
+// From rb_during_gc and rb_gc_count, since patch releases move these members.
+bz_rb_collector FindRubyCollector(const ElfFile& elf, SymbolPlace during_gc, SymbolPlace gc_count);
 
 }  // namespace brazier

@@ -5,8 +5,8 @@
 #include "agent/runtimes/ruby/identity.h"
 
 enum {
-  BZ_RB_MAX_LOCALS = 64,   // words of thread-local storage that are tried
   BZ_RB_MAX_NESTING = 32,  // of blocks in a method
+  BZ_RB_WINDOW = 1024,
 };
 
 // The flags of an environment.
@@ -52,6 +52,12 @@ struct bz_rb_environment {
   __u64 flags;
 };
 
+struct bz_rb_window {
+  __u64 start;
+  __u64 size;
+  __u64 words[BZ_RB_WINDOW / 8 + 8];
+};
+
 struct bz_rb {
   struct bz_rb_settings ruby;
   struct bz_rb_context context;
@@ -65,6 +71,12 @@ struct bz_rb {
   __u64 address;
   __u64 second;
   __u64 within;
+  __u64 recalled;  // its stamp
+  // For bz_rb_recall and bz_rb_remember.
+  __u64 generation;
+  __u64 may_remember;
+  struct bz_rb_window frames;
+  struct bz_rb_window values;
 };
 
 // Whether a context is there that its thread is running. If so, starts at its innermost frame.
@@ -77,6 +89,7 @@ BZ_ALWAYS_APART(int, bz_rb_try_context, bz_rb, rb, (__u64 address), (address)) {
       bz_read_word(env, context->thread + rb->ruby.thread_context) != address) {
     return false;
   }
+  rb->frames.size = rb->values.size = 0;
   rb->frame = context->frame;
   rb->end = context->stack + bytes;
   return true;
@@ -93,25 +106,43 @@ BZ_ALWAYS_APART(__u64, bz_rb_find_context, bz_rb, rb, (__u64 thread_pointer), (t
   return 0;
 }
 
-// Whether the context in hand, at `address`, is collecting garbage. Ruby only says that some is:
-// the one that last took the lock, unless there are several Ractors.
-BZ_ALWAYS_APART(int, bz_rb_is_collecting, bz_rb, rb, (__u64 address), (address)) {
-  enum { THREAD_RACTOR = 24, THREAD_VM = 32, VM_RACTORS = 24, DURING_GC = 1 << 5 };
-  if (!env || !rb || rb->ruby.vm_collector == 0) return false;
-  const __u64 vm = bz_read_word(env, rb->context.thread + THREAD_VM);
-  const __u64 collector = bz_read_word(env, vm + rb->ruby.vm_collector);
-  if (!(bz_read_word(env, collector + rb->ruby.collector_flags) & DURING_GC) ||
-      (__u32)bz_read_word(env, vm + VM_RACTORS) != 1) {
-    return false;
+// The kernel remembers stamps, since at a low rate each object that it reads is in a cold page.
+// These are for the control frame in hand, within the method at `entry`. 0 is for none.
+static inline __u32 bz_rb_recall(struct bz_env* env, struct bz_rb* rb, __u64 entry);
+static inline void bz_rb_remember(struct bz_env* env, struct bz_rb* rb, __u64 entry, __u32 stamp);
+
+// Frames and most environments lie close together on Ruby's own stack, so they are read in bulk.
+BZ_INLINE bool bz_rb_read_control_frame(struct bz_env* env, struct bz_rb* rb) {
+  struct bz_rb_window* window = &rb->frames;
+  if (rb->frame - window->start > window->size - rb->ruby.frame_bytes || window->size == 0) {
+    __u64 size = rb->end - rb->frame;
+    if (size > BZ_RB_WINDOW) size = BZ_RB_WINDOW;
+    window->start = rb->frame;
+    window->size = bz_read_memory(env, rb->frame, window->words, size) ? size : 0;
+    if (window->size == 0) return false;
   }
-  // Its place varies a little with the C library's locks, and no member nearby is a context.
-  const __u64 ractor = bz_read_word(env, rb->context.thread + THREAD_RACTOR);
-  __u64 words[8] = {};
-  bz_read_memory(env, ractor + rb->ruby.ractor_running, words, sizeof words);
-  for (int i = 0; i < 8; ++i) {
-    if (words[i] == address) return true;
+  __builtin_memcpy(&rb->control, &window->words[(rb->frame - window->start) % BZ_RB_WINDOW / 8],
+                   sizeof rb->control);
+  return true;
+}
+
+BZ_ALWAYS_APART(int, bz_rb_read_environment, bz_rb, rb, (__u64 pointer), (pointer)) {
+  if (!env || !rb) return false;
+  struct bz_rb_window* window = &rb->values;
+  const __u64 address = pointer - 16, height = pointer + 8 - rb->context.stack;
+  if (height < sizeof rb->environment || pointer % 8 != 0 || pointer >= rb->end ||
+      pointer < rb->context.stack) {
+    return bz_read_memory(env, address, &rb->environment, sizeof rb->environment);
   }
-  return false;
+  if (address - window->start > window->size - sizeof rb->environment || window->size == 0) {
+    const __u64 size = height < BZ_RB_WINDOW ? height : (__u64)BZ_RB_WINDOW;
+    window->start = pointer + 8 - size;
+    window->size = bz_read_memory(env, window->start, window->words, size) ? size : 0;
+    if (window->size == 0) return false;
+  }
+  __builtin_memcpy(&rb->environment, &window->words[(address - window->start) % BZ_RB_WINDOW / 8],
+                   sizeof rb->environment);
+  return true;
 }
 
 enum bz_rb_search { BZ_RB_FOUND, BZ_RB_FURTHER, BZ_RB_UNREADABLE };
@@ -124,6 +155,9 @@ BZ_ALWAYS_APART(int, bz_rb_search_once, bz_rb, rb, (__u64 holder), (holder)) {
   rb->evaluated |= (environment->flags & BZ_RB_MAGIC) == BZ_RB_EVAL_FRAME;
   // Once a method has used $~ or $_, those take its entry's place, and point at it.
   for (int i = 0; i < 2 && holder > 8; ++i) {
+    rb->recalled = bz_rb_recall(env, rb, holder);
+    rb->read.method.entry = rb->recalled != 0 ? holder : 0;
+    if (rb->recalled != 0) return BZ_RB_FOUND;
     holder = bz_rb_read_object(env, object, holder);
     if (holder == 0) return BZ_RB_UNREADABLE;
     const __u64 type = object->words[0] & BZ_RB_INTERNAL_TYPE;
@@ -132,9 +166,8 @@ BZ_ALWAYS_APART(int, bz_rb_search_once, bz_rb, rb, (__u64 holder), (holder)) {
     holder = type == BZ_RB_SPECIAL_VARIABLES ? object->words[1] : 0;
   }
   if (environment->flags & BZ_RB_FLAG_LOCAL) return BZ_RB_FOUND;
-  return bz_read_memory(env, (environment->outer & ~3ULL) - 16, environment, sizeof *environment)
-             ? BZ_RB_FURTHER
-             : BZ_RB_UNREADABLE;
+  return bz_rb_read_environment(env, rb, environment->outer & ~3ULL) ? BZ_RB_FURTHER
+                                                                     : BZ_RB_UNREADABLE;
 }
 
 // Says which code the control frame in hand runs, given its environment's flags.
@@ -142,28 +175,39 @@ BZ_ALWAYS_APART(int, bz_rb_identify, bz_rb, rb, (__u64 flags), (flags)) {
   if (!env || !rb) return 0;
   const __u64 magic = flags & BZ_RB_MAGIC;
   const struct bz_rb_method* method = &rb->read.method;
-  rb->read.method.entry = rb->evaluated = 0;
+  rb->read.method.entry = rb->evaluated = rb->recalled = 0;
+  if (magic == BZ_RB_C_FRAME) rb->control.code = 0;
   rb->address = magic == BZ_RB_C_FRAME ? rb->environment.holder : rb->control.code;
   int search = BZ_RB_FURTHER;
   for (int i = 0; i < BZ_RB_MAX_NESTING && search == BZ_RB_FURTHER; ++i)
     search = bz_rb_search_once(env, rb, rb->environment.holder);
   if (search != BZ_RB_FOUND) return 0;
 
-  if (method->entry != 0 &&
-      (magic == BZ_RB_C_FRAME || (magic == BZ_RB_METHOD_FRAME && method->type == BZ_RB_IN_RUBY &&
-                                  method->code == rb->control.code))) {
+  const bool is_method = magic == BZ_RB_C_FRAME || magic == BZ_RB_METHOD_FRAME;
+  const bool is_old = bz_rb_is_old(&rb->read.object, rb->ruby.version);
+  __u32 stamp = rb->recalled;
+  if (is_method && method->entry != 0 &&
+      (stamp != 0 || magic == BZ_RB_C_FRAME ||
+       (method->type == BZ_RB_IN_RUBY && method->code == rb->control.code))) {
+    if (stamp == 0) stamp = bz_rb_stamp(method->hash);
+    if (rb->recalled == 0 && is_old) bz_rb_remember(env, rb, method->entry, stamp);
     rb->address = method->entry;
-    rb->second |= (__u64)bz_rb_stamp(method->hash) << 32 | BZ_RB_METHOD;
+    rb->second |= (__u64)stamp << 32 | BZ_RB_METHOD;
     return 0;
   }
-  const __u64 code = bz_rb_read_object(env, &rb->read.object, rb->control.code);
-  const __u64 body = bz_rb_body_of(&rb->read.object);
-  if (code == 0 || body == 0) return 0;
-  const bool by_text = method->entry == 0 || rb->evaluated || magic == BZ_RB_METHOD_FRAME;
-  rb->address = code;
+  if (stamp == 0) {
+    const __u64 code = bz_rb_read_object(env, &rb->read.object, rb->control.code);
+    const __u64 body = bz_rb_body_of(&rb->read.object);
+    if (code == 0 || body == 0) return 0;
+    const bool by_text = method->entry == 0 || rb->evaluated || is_method;
+    stamp = bz_rb_stamp_code(env, &rb->read, body, by_text, rb->ruby.version);
+    if (!by_text && is_old && bz_rb_is_old(&rb->read.object, rb->ruby.version))
+      bz_rb_remember(env, rb, method->entry, stamp);
+    rb->address = code;
+    if (by_text) rb->second |= BZ_RB_BY_TEXT;
+  }
   rb->within = method->entry;
-  rb->second |= (__u64)bz_rb_stamp_code(env, &rb->read, body, by_text, rb->ruby.version) << 32 |
-                (by_text ? BZ_RB_BY_TEXT : 0) | (flags & BZ_RB_FLAG_BMETHOD ? BZ_RB_DEFINED : 0);
+  rb->second |= (__u64)stamp << 32 | (flags & BZ_RB_FLAG_BMETHOD ? BZ_RB_DEFINED : 0);
   return 0;
 }
 
@@ -172,13 +216,11 @@ BZ_INLINE bool bz_rb_read_frame(struct bz_env* env, struct bz_rb* rb) {
   const struct bz_rb_control_frame* control = &rb->control;
   const bool innermost = rb->frame == rb->context.frame;
   const bool wide = rb->ruby.frame_bytes == sizeof *control;
-  if (!bz_read_memory(env, rb->frame, &rb->control, wide ? sizeof *control : sizeof *control - 8))
-    return false;
+  if (!bz_rb_read_control_frame(env, rb)) return false;
   rb->frame += rb->ruby.frame_bytes;
   rb->address = rb->second = rb->within = 0;
   // The innermost may be only half written.
-  if (!bz_read_memory(env, control->environment - 16, &rb->environment, sizeof rb->environment))
-    return innermost;
+  if (!bz_rb_read_environment(env, rb, control->environment)) return innermost;
   const __u64 flags = rb->environment.flags;
   switch (flags & BZ_RB_MAGIC) {
     case BZ_RB_TOP_FRAME:

@@ -18,7 +18,7 @@ inline constexpr WaitRule kRubyWaitRules[] = {
     // Ruby's own timer thread and Timeout's, and threads that loop over a queue.
     {WaitReason::kWork, "in:libruby*|in:ruby", "kind:ruby", CallBit(BZ_CALL_EPOLL)},
     {WaitReason::kWork,
-     "*Timeout*create_timeout_thread (timeout.rb)|*Reaper.spawn_thread (reaper.rb)|"
+     "*Timeout*create_timeout_thread (timeout.rb)|*Reaper.spawn_thread (*|"
      "*Automaton#start! (thread_pool.rb)|*#create_worker (ruby_thread_pool_executor.rb);"
      "Kernel#sleep|Thread::Queue#pop|Thread::ConditionVariable#wait"},
     {WaitReason::kWork, "^;block *|Kernel#loop;Thread::Queue#pop|Thread::SizedQueue#pop"},

@@ -10,6 +10,7 @@ def source(number)
     class Churn#{number}
       def f#{number} = 1.then { turn = 0; turn += 1 while turn < 150_000 }
       new.f#{number}
+      4.times { GC.start(full_mark: false) } and new.f#{number} if #{number % 4} == 0 # now old
     end
     1.then { turn = 0; turn += 1 while turn < 50_000 }
   RUBY
@@ -20,5 +21,5 @@ $stdout.flush
 10_000.step do |number|
   send("lane#{number % 3}") { eval(source(number), nil, "g#{number}.rb") }
   Object.send(:remove_const, "Churn#{number}")
-  ARGV.empty? ? GC.start : GC.compact if number % 8 == 0
+  ARGV.empty? ? GC.start : GC.compact if number % 4 == 0
 end
