@@ -13,6 +13,7 @@ from rigs.containers import Containers
 from rigs.java import jdk
 from rigs.needs import CACHE, ROOT
 from rigs.php_servers import busy_wiki
+from rigs.ruby import busy_rails
 from rigs.scripts import node_prefix, python_prefix
 
 SOURCES = ROOT / "bench/services"
@@ -28,6 +29,8 @@ def command(name: str) -> list[str]:
         return [f"{node_prefix('24')}/bin/node", f"{SOURCES}/service.js"]
     if name == "mediawiki":
         return list(busy_wiki(CACHE / "wiki", seconds=900))
+    if name == "rails":
+        return list(busy_rails(CACHE / "rails"))
     if name == "roslyn":
         return [*map(str, dotnet.real_program("Compile")), str(dotnet.SHOP_SOURCE)]
     if name == "aspnet":

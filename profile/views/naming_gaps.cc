@@ -30,10 +30,6 @@ struct OtherRuntime {
 };
 
 constexpr OtherRuntime kRuntimes[] = {
-    {"Ruby",
-     {"ruby"},
-     {"rb_vm_exec", "ruby_run_node"},
-     "Use rbspy, or from Ruby 3.3 pass --yjit --yjit-perf to name compiled methods"},
     {"Perl", {"perl"}, {"Perl_runops_"}, "Use Devel::NYTProf"},
     {"Mono", {"mono", "monosgen"}, {"mono_runtime_invoke"}, "Start it with --jitmap"},
     {"LuaJIT",
@@ -52,7 +48,7 @@ constexpr OtherRuntime kRuntimes[] = {
     {"OpenJ9", {"j9vm", "j9jit"}, {}, "Start it with -Xjit:perfTool"},
 };
 
-// "ruby" is libruby-3.1.so.3.1 and ruby3.1, but not rubyfmt.
+// "lua" is liblua5.4.so.0 and lua5.4, but not luarocks.
 bool IsFileOf(const OtherRuntime& runtime, absl::string_view path) {
   const absl::string_view file = absl::StripPrefix(BaseName(path), "lib");
   return std::ranges::any_of(runtime.files, [file](const char* stem) {

@@ -11,7 +11,6 @@ from rigs.stacks import Recorder, record
 from rigs.workloads import compile_c, let_run
 
 LOOPS = {
-    "Ruby": ("ruby", "-e", "puts; STDOUT.flush; loop { 1000.times { |i| i * i } }", "rbspy"),
     "Perl": ("perl", "-e", '$| = 1; print "\\n"; $x++ while 1', "NYTProf"),
     "Lua": ("lua5.4", "-e", "print(); io.flush(); while true do x = {} end", "debug.sethook"),
     "LuaJIT": ("luajit", "-e", "print(); io.flush(); while true do x = {} end", "-jp"),

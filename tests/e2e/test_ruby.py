@@ -97,6 +97,7 @@ def test_a_line_far_into_a_long_method(containers, version, tmp_path):
     assert re.findall(r"Object#padded.* long.rb:(\d+)", report) == ["702"], report
 
 
+@matrix_only
 def test_a_stack_that_is_too_deep_keeps_its_innermost_frames(containers):
     container = start_ruby(containers, NEWEST, "mixed.rb", "nested")
     stacks = sample(container, 0.3, "--max-stack", 128)
@@ -153,6 +154,7 @@ def test_the_collector_is_under_what_allocates(containers, version):
         check_share(stacks, lambda s: "gc_mark_children" not in s or COLLECTOR in s, 1)
 
 
+@matrix_only
 @each
 def test_compaction(containers, version):
     stacks = sample(start_ruby(containers, version, "mixed.rb", "compacting"), 1)
@@ -182,6 +184,7 @@ def test_churn_gives_no_wrong_name(containers, version, sampler, words):
     assert len(names) > (20 if sampler == "bpf" else 0), stacks
 
 
+@matrix_only
 @each
 def test_garbage_in_the_interpreter(containers, version):
     container = start_ruby(containers, version, "mixed.rb", "scribble")
@@ -219,6 +222,7 @@ def test_waits_for_the_lock(containers, version):
     assert stacks.count(matches(r"Object#nap;.*\[on GIL\]")) == 0, stacks
 
 
+@matrix_only
 def test_brief_processes_have_their_frames():
     """Each runs for 60 ms. The shell hides their executable until the first has started."""
     script = ("def work = (3**20_000 while Process.clock_gettime(2) < 0.06); work")
@@ -228,6 +232,7 @@ def test_brief_processes_have_their_frames():
     check_share(stacks, matches(r"^[^;]+;_start;.*Object#work \(-e\);Integer#\*\*"), 0.9)
 
 
+@matrix_only
 def test_a_command_from_its_start():
     script = f"def work = (3**20_000 while Process.clock_gettime(2) < {LONGER}); work"
     stacks = record(*FAST, "--", ruby_prefix(NEWEST) / "bin/ruby", *YJIT, "-e", script)
@@ -236,6 +241,7 @@ def test_a_command_from_its_start():
                 matches(r"<main> \(-e\);Object#work \(-e\);Integer#\*\*"))
 
 
+@matrix_only
 def test_through_the_agent(containers, start_agent):
     agent = start_agent(nowhere(), "--cgroup", containers.cgroup, "-F", "499").ready()
     target = ("--last", "1m", "-p", start_ruby(containers, NEWEST, "chain.rb", flags=YJIT).pid)

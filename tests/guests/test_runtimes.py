@@ -6,7 +6,7 @@ These are the known chains of tests/e2e, with no container or test runner to emu
 import shlex
 
 import pytest
-from e2e import test_java, test_node, test_php, test_python
+from e2e import test_java, test_node, test_php, test_python, test_ruby
 from rigs.foreign import STEADY
 from rigs.guest import Guest
 from rigs.java import classes, jdk
@@ -26,10 +26,10 @@ def guest(request, tmp_path_factory):
     else:
         paths = {"java": "/usr/lib/jvm/java-17-openjdk-arm64/bin/java", "python": "python3",
                  "node": "node"}
-    packages = ["openjdk-17-jre-headless", "python3", "nodejs", "php8.2-cli"]
+    packages = ["openjdk-17-jre-headless", "python3", "nodejs", "php8.2-cli", "ruby"]
     with Guest(request.param, tmp_path_factory.mktemp("guest"), packages=packages,
                qemu=STEADY, debug_files=False) as booted:
-        booted.paths = paths | {"php": "php8.2"}
+        booted.paths = paths | {"php": "php8.2", "ruby": "ruby"}
         yield booted
 
 
@@ -68,3 +68,9 @@ def test_php_frames(guest):
     stacks = sample(guest, "php", "-n", "-dzend_extension=opcache", *MODES["tracing"],
                     SOURCES / "php/chain.php", "jit")
     check_share(stacks, test_php.is_exact)
+
+
+def test_ruby_frames(guest):
+    """Debian's has no YJIT on arm64, and ignores the flag."""
+    stacks = sample(guest, "ruby", "--disable-gems", "--yjit", SOURCES / "ruby/chain.rb")
+    check_share(stacks, test_ruby.is_exact)

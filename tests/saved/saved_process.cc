@@ -7,6 +7,7 @@
 #include "agent/runtimes/dotnet/build.h"
 #include "agent/runtimes/hotspot/build.h"
 #include "agent/runtimes/php/build.h"
+#include "agent/runtimes/ruby/build.h"
 #include "agent/runtimes/table.h"
 #include "agent/runtimes/v8/build.h"
 #include "base/byte_cursor.h"
@@ -82,6 +83,9 @@ void Fields(Archive& archive, SavedProcess& saved) {
   } else if (saved.runtime == "PHP") {
     auto& build = BuildOf<PhpBuild>(saved);
     archive(build.version, build.is_library, build.settings);
+  } else if (saved.runtime == "Ruby") {
+    auto& build = BuildOf<RubyBuild>(saved);
+    archive(build.version, build.layout, build.places, build.settings);
   } else if (saved.runtime == "Python") {
     auto& build = BuildOf<PythonBuild>(saved);
     archive(build.version, build.later, build.settings, build.interpreter);
