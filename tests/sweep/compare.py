@@ -22,7 +22,7 @@ from sweep.programs import Program
 
 STOPS = 12
 AGREED, UNCHECKED = "agreed", "unchecked"
-PYTHON_LOOP = "_PyEval_EvalFrameDefault"
+INTERPRETERS = ("_PyEval_EvalFrameDefault", "execute_ex")
 
 
 class Frame(NamedTuple):
@@ -150,10 +150,10 @@ def judge_by_frame_pointers(ours: list[Frame], linked: list[Frame | None]) -> st
 
 def judge(sample: Sample, thread: dict[str, Any], locate: Locator, program: Program) -> str:
     """Gives AGREED, UNCHECKED or what is wrong."""
-    # Brazier shows Python's functions in place of the interpreter's loop.
-    ours = [frame for frame in sample.frames if not frame.name.startswith(PYTHON_LOOP)]
+    # Brazier shows a language's functions in place of the interpreter's loop.
+    ours = [frame for frame in sample.frames if not frame.name.startswith(INTERPRETERS)]
     theirs = [locate(address, name) for address, name in zip(thread["addresses"], thread["names"])
-              if not (name or "").startswith(PYTHON_LOOP)]
+              if not (name or "").startswith(INTERPRETERS)]
     if theirs[0] is None or not ours:
         return UNCHECKED  # in generated code
     if not ours[0].same_place(theirs[0]):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from rigs.stacks import Recorder
 
-from sweep.compare import PYTHON_LOOP, Frame, Sample, stopped_samples
+from sweep.compare import INTERPRETERS, Frame, Sample, stopped_samples
 
 RUNS = 12
 STEPS = 250
@@ -98,8 +98,9 @@ def follows(before: list[Frame], after: list[Frame]) -> bool:
 
 
 def comparable(sample: Sample) -> bool:
-    """Python's functions take the place of the interpreter's loop, and have no address."""
-    return sample.whole and any(not leaf.name.startswith(PYTHON_LOOP) for leaf in sample.frames[:1])
+    """A language's functions take the place of the interpreter's loop, and have no address."""
+    return sample.whole and any(not leaf.name.startswith(INTERPRETERS)
+                                for leaf in sample.frames[:1])
 
 
 def check_steps(pid: int, folder: Path, sampler: str) -> Steps:
