@@ -70,6 +70,8 @@ void ProcessCode::TakeImage(const ProcessImage& image) {
 void ProcessCode::Find(const Runtime& runtime, ProcessRuntimes& runtimes) {
   if (runtimes.Has(runtime)) return;
   for (const Mapping& mapping : image_->mappings) {
+    // A runtime with a stepper is in an ELF file, and a JIT's process has hundreds of others.
+    if (runtime.bpf_code != nullptr && mapping.file != nullptr && !mapping.file->elf) continue;
     if (!runtime.matches(mapping)) continue;
     if (mapping.anonymous()) {
       if (runtimes.Attach(runtime, runtime.load(nullptr), 0, binaries_.kernel())) return;

@@ -92,7 +92,8 @@ std::shared_ptr<const MappedFile> MappedFiles::Open(const ProcessImage& process,
     known->second.checked = looked;
     return true;
   };
-  if (file == nullptr || !file->elf || !is_unchanged()) {
+  // A JIT may map thousands of pieces of one memfd.
+  if (file == nullptr || !(file->elf ? is_unchanged() : absl::StartsWith(area.path, "/memfd:"))) {
     if (open_.size() >= max_open_) return nullptr;
     absl::StatusOr<UniqueFd> fd = OpenArea(process, area);
     if (!fd.ok()) {

@@ -47,7 +47,7 @@ def csc(version, *words, framework=CORE):
     references = sorted(path for name in {CORE, framework}
                         for path in sdk(version).glob(f"packs/{name}.Ref/*/ref/*/*.dll"))
     return ["env", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1", sdk(version) / "dotnet",
-            roslyn(version) / "csc.dll", "-nologo", "-noconfig", "-optimize", "-unsafe",
+            roslyn(version) / "csc.dll", "-nologo", "-noconfig", "-optimize", "-unsafe", "-nowarn:1701",
             *(f"-r:{path}" for path in references), *words]
 
 

@@ -55,9 +55,9 @@ std::string Assemblies::PathOf(uint64_t module) {
   return path.starts_with(u'/') ? ToUtf8(path) : "";
 }
 
-Assemblies::Assembly* Assemblies::Find(const Key& key, uint64_t base) {
+Assemblies::Assembly* Assemblies::Find(const Key& key) {
   if (Assembly* known = assemblies_.Find(key)) return known;
-  std::optional<PeImage> image = PeImage::Open(memory_, base);
+  std::optional<PeImage> image = PeImage::Open(memory_, BaseOf(key.first));
   if (!image) return nullptr;
   const std::string path = PathOf(key.first);
   Assembly assembly = {*std::move(image)};
@@ -66,7 +66,8 @@ Assemblies::Assembly* Assemblies::Find(const Key& key, uint64_t base) {
     const std::string& beside = path.empty() ? program_ : path;
     assembly.pdb_path = beside.substr(0, beside.rfind('/') + 1) + assembly.image.pdb_name;
   }
-  const size_t bytes = assembly.path.size() + 2 * assembly.pdb_path.size();
+  const size_t bytes =
+      assembly.image.metadata.bytes() + assembly.path.size() + 2 * assembly.pdb_path.size();
   return &assemblies_.Insert(key, std::move(assembly), bytes);
 }
 
@@ -121,11 +122,11 @@ std::optional<Assemblies::Method> Assemblies::Read(uint64_t module, uint64_t gen
                                                    uint32_t row) {
   const Key key(module, generation);
   Method method;
-  if (const uint64_t base = BaseOf(module); base == 0) {
-    method = ReadEmitted(module, row);
-  } else if (Assembly* assembly = Find(key, base)) {
+  if (Assembly* assembly = Find(key)) {
     method = {DeclaredMethod::Read(assembly->image.metadata, row).Name(), assembly->path,
               ReadPoints(key, *assembly, row)};
+  } else if (BaseOf(module) == 0) {
+    method = ReadEmitted(module, row);
   }
   return method.name.empty() ? std::nullopt : std::optional(std::move(method));
 }

@@ -46,7 +46,7 @@ class Assemblies {
     uint64_t next_inflation = 0;  // of an embedded PDB that the cache has lost
   };
 
-  Assembly* Find(const Key& key, uint64_t base);
+  Assembly* Find(const Key& key);
   uint64_t FileOf(uint64_t module);
   uint64_t BaseOf(uint64_t module);
   std::string PathOf(uint64_t module);

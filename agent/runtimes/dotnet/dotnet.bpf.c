@@ -18,7 +18,7 @@ BZ_DEFINE_RUNTIME(state, net.settings)
 
 // Only what is never freed is cached, so nothing has to be checked again. A hit on a return address
 // saves some ten reads of cold memory, or thirty in a ReadyToRun image.
-enum { SITE_STRETCH_BITS = 14, SITE_BITS = 15, SECTION_BITS = 10, SECTION_ADDRESS_BITS = 17 };
+enum { SITE_STRETCH_BITS = 14, SITE_BITS = 15, SECTION_BITS = 10 };
 struct cached_site {
   struct bz_net_site site;
   __u64 seal;
@@ -33,7 +33,7 @@ struct cached_section section_cache[1 << SECTION_BITS];
 BZ_ALWAYS_APART(int, look_up, state, state, (__u64 address), (address)) {
   if (!env || !state) return 0;
   struct bz_net* net = &state->net;
-  const __u64 key = bz_mix(state->process, address >> SECTION_ADDRESS_BITS);
+  const __u64 key = bz_mix(state->process, address >> BZ_NET_LEAF_BITS);
   struct cached_section* slot = &section_cache[key % (1 << SECTION_BITS)];
   struct cached_section entry;
   const bool recalled =
@@ -41,7 +41,7 @@ BZ_ALWAYS_APART(int, look_up, state, state, (__u64 address), (address)) {
   if (recalled) net->section = entry.section;
   bz_net_find_site(env, net, &env->walk);
   if (net->failed) return 0;
-  if (!recalled && net->section.end != 0 && !(net->section.flags & BZ_NET_IS_COLLECTIBLE)) {
+  if (!recalled && bz_net_has_lasting_section(net)) {
     entry.section = net->section;
     BZ_REMEMBER(&entry, slot, key);
   }

@@ -24,7 +24,7 @@ BZ_INLINE void bz_net_find_functions(struct bz_env* env, struct bz_net* net) {
 // The map is a tree with a level for each of five bytes of the address, over lists of fragments.
 // The lowest bit of its pointers is a flag.
 BZ_ALWAYS_APART(int, bz_net_find_section, bz_net, net, (__u64 address), (address)) {
-  enum { LEAF_SHIFT = 17, LEVELS = 5, LONGEST_LIST = 16 };
+  enum { LEVELS = 5, LONGEST_LIST = 16 };
   if (!env || !net) return false;
   struct bz_net_section* section = &net->section;
   if (address >= section->start && address < section->end) return true;
@@ -32,7 +32,8 @@ BZ_ALWAYS_APART(int, bz_net_find_section, bz_net, net, (__u64 address), (address
 
   __u64 next = net->settings.range_map;
   for (int level = LEVELS - 1; level >= 0 && next != 0; --level)
-    next = bz_net_word(env, net, next + 8 * (address >> (LEAF_SHIFT + 8 * level) & 255)) & ~1ULL;
+    next =
+        bz_net_word(env, net, next + 8 * (address >> (BZ_NET_LEAF_BITS + 8 * level) & 255)) & ~1ULL;
   const __u64* words = net->buffer.words;
   for (int i = 0;; ++i) {
     if (next == 0 || i == LONGEST_LIST ||

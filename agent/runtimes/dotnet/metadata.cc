@@ -9,6 +9,8 @@ namespace {
 
 constexpr uint32_t kSignature = 0x424a5342;  // "BSJB"
 constexpr size_t kMaxStreams = 16;
+constexpr uint32_t kRowsInOneRead = 48;
+constexpr size_t kMaxPivots = 448;
 constexpr size_t kMaxFound = 32;
 constexpr uint32_t kMaxUnsortedRows = 1 << 16;
 
@@ -179,11 +181,21 @@ uint32_t CliMetadata::Cell(Table table, uint32_t row, int column) const {
                                    : memory_->Get<uint16_t>(address);
 }
 
+// Every search starts with the same few rows, and each would be a system call.
+uint32_t CliMetadata::Pivot(Table table, uint32_t row, int column) const {
+  const uint64_t key = uint64_t{row} << 16 | table << 8 | column;
+  if (const auto known = pivots_.find(key); known != pivots_.end()) return known->second;
+  const uint32_t value = Cell(table, row, column);
+  if (pivots_.size() < kMaxPivots) pivots_[key] = value;
+  return value;
+}
+
 uint32_t CliMetadata::LastAtMost(Table table, int column, uint32_t value) const {
   uint32_t low = 0;
   for (uint32_t high = rows_[table]; low < high;) {
     const uint32_t middle = high - (high - low) / 2;
-    if (Cell(table, middle, column) <= value) {
+    if ((high - low > kRowsInOneRead ? Pivot(table, middle, column)
+                                     : Cell(table, middle, column)) <= value) {
       low = middle;
     } else {
       high = middle - 1;

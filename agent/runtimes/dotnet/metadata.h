@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "agent/runtimes/remote_memory.h"
 #include "base/byte_cursor.h"
 
@@ -32,6 +33,9 @@ class CliMetadata {
 
   // It reads only the headers. `memory` must outlive the result.
   static std::optional<CliMetadata> Open(RemoteMemory& memory, uint64_t address, uint64_t size);
+
+  // About the most that it comes to hold on the heap.
+  size_t bytes() const { return std::min<size_t>(rows_[kTypeDef] * 4ULL, 9 << 10); }
 
   // Rows count from 1, and columns from 0.
   uint32_t rows(Table table) const { return rows_[table]; }
@@ -58,6 +62,7 @@ class CliMetadata {
   };
 
   bool ReadTables(Stream tables);
+  uint32_t Pivot(Table table, uint32_t row, int column) const;
 
   RemoteMemory* memory_ = nullptr;
   Stream strings_, blobs_, pdb_;
@@ -67,6 +72,7 @@ class CliMetadata {
   std::array<uint32_t, kTables> rows_{};
   std::array<uint32_t, kTables> starts_{};        // from `tables_`
   std::array<uint16_t, kTables> wide_columns_{};  // a bit for each that has four bytes
+  mutable absl::flat_hash_map<uint64_t, uint32_t> pivots_;
 };
 
 // The compressed integers of II.23.2.

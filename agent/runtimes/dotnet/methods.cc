@@ -52,10 +52,13 @@ const DotnetMethods::Code& DotnetMethods::Find(const bz_frame& frame) {
 
 // Whether that code is there now.
 bool DotnetMethods::Locate(uint64_t start, uint32_t stamp) {
-  if (state_.section.flags & BZ_NET_IS_COLLECTIBLE) state_.section.end = 0;
+  const uint64_t key = start >> BZ_NET_LEAF_BITS;
+  const bz_net_section* known = sections_.Find(key);
+  state_.section = known != nullptr ? *known : bz_net_section{};
   memory_.Forget();
   state_.settings = layout_.stepper;
   bz_net_find_code(process_.env(), &state_, start);
+  if (bz_net_has_lasting_section(&state_)) sections_.Insert(key, state_.section);
   return !state_.failed && state_.site.tag > BZ_NET_STUB && state_.site.offset == 0 &&
          state_.stamp == stamp;
 }
@@ -169,8 +172,10 @@ DotnetMethods::Code DotnetMethods::Describe(
                            << kTokenBitsInMethod |
                        (first_word & kMask);
   const uint64_t module = ModuleOf(memory_.Get(chunk + BZ_NET_CHUNK_TYPE));
-  const std::optional<Assemblies::Method> found =
-      assemblies_.Read(module, bz_net_allocator_number(process_.env(), &state_, module), row);
+  // Code that is never freed is of a module that is not.
+  const uint64_t generation =
+      state_.stamp != 0 ? bz_net_allocator_number(process_.env(), &state_, module) : 0;
+  const std::optional<Assemblies::Method> found = assemblies_.Read(module, generation, row);
   if (!found) return {};
   names.module = found->module;
   frame.name = found->name;

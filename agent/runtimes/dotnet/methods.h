@@ -43,6 +43,7 @@ class DotnetMethods {
   const DotnetLayout& layout_;
   Assemblies& assemblies_;
   bz_net state_{};
+  NameCache::Table<bz_net_section, uint64_t> sections_{process_.cache()};
   NameCache::Table<Code> known_{process_.cache()};
 };
 

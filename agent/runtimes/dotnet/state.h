@@ -36,7 +36,10 @@ enum {
 #endif
 };
 
-enum { BZ_NET_LONGEST_DYNAMIC_NAME = 256 };
+enum {
+  BZ_NET_LEAF_BITS = 17,  // of the addresses that share a leaf of the map of code
+  BZ_NET_LONGEST_DYNAMIC_NAME = 256,
+};
 
 struct bz_net_settings {
   __u64 range_map;  // the top level of the RangeSectionMap; 0 until the runtime has started
@@ -130,6 +133,10 @@ struct bz_net {
 
 BZ_INLINE bool bz_net_is_lasting_method(__u64 tag) {
   return tag == BZ_NET_PRECOMPILED || tag % BZ_NET_FUNCLET == BZ_NET_JITTED;
+}
+
+BZ_INLINE bool bz_net_has_lasting_section(const struct bz_net* net) {
+  return net->section.end != 0 && !(net->section.flags & BZ_NET_IS_COLLECTIBLE);
 }
 
 BZ_INLINE bool bz_net_read(struct bz_env* env, struct bz_net* net, __u64 address, void* out,
