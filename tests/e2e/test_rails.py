@@ -62,7 +62,7 @@ def test_workers_and_their_threads(tmp_path, server):
 
 
 def comparable(names):
-    """Blocks are told apart by their methods alone, and stackprof has no names for some things."""
+    """stackprof names a block as its method, and keeps the numbers in the name of a template."""
     plain = (re.sub(r"^(?:block|rescue|ensure)(?: \(\d+ levels\))? in ", "", n) for n in names)
     return tuple(re.sub(r".*(_html_erb)[_\d]*", r"\1", name) for name in plain)
 
@@ -74,7 +74,7 @@ def test_beside_stackprof(tmp_path, server):
         require "stackprof"
         Thread.new do
           File.read("start")
-          StackProf.start(mode: :cpu, interval: 4000, raw: true, ignore_gc: true)
+          StackProf.start(mode: :cpu, interval: 4000, raw: true)
           File.read("stop")
           StackProf.stop
           File.write("done", JSON.generate(StackProf.results))
@@ -85,7 +85,7 @@ def test_beside_stackprof(tmp_path, server):
         ask(tmp_path, 40)
         with Recorder("-p", process.pid, "-F", 499) as recorder:
             (tmp_path / "start").write_text("")
-            ask(tmp_path, 1500)
+            ask(tmp_path, 1200)
             (tmp_path / "stop").write_text("")
         peer = json.loads((tmp_path / "done").read_text())
     ours, theirs, raw = Counter(), Counter(), iter(peer["raw"])
@@ -93,6 +93,6 @@ def test_beside_stackprof(tmp_path, server):
         names = [peer["frames"][str(next(raw))]["name"] for _ in range(depth)]
         theirs[comparable(names)] += next(raw)
     for stack, count in recorder.stacks.counts.items():
-        if "[garbage collection]" not in stack:
+        if "[garbage collection]" not in stack:  # stackprof gives those no callers
             ours[comparable(methods(stack))] += count
     compare(ours, theirs, ACTION)
