@@ -154,6 +154,10 @@ def judge(sample: Sample, thread: dict[str, Any], locate: Locator, program: Prog
     ours = [frame for frame in sample.frames if not frame.name.startswith(INTERPRETERS)]
     theirs = [locate(address, name) for address, name in zip(thread["addresses"], thread["names"])
               if not (name or "").startswith(INTERPRETERS)]
+    # Ruby's take the place of two frames: rb_vm_exec, and the loop that it calls, which is unnamed.
+    ours, theirs = ([frame for frame, caller in zip(frames, [*frames[1:], None])
+                     if "rb_vm_exec" not in (frame and frame.name, caller and caller.name)]
+                    for frames in (ours, theirs))
     if theirs[0] is None or not ours:
         return UNCHECKED  # in generated code
     if not ours[0].same_place(theirs[0]):
