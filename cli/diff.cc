@@ -79,12 +79,13 @@ absl::Status CheckSameEvent(const Profile& before, const Profile& after) {
                                                  "; choose one event with -e"));
 }
 
-int Gate(const Profile& before, const Profile& after, double points, bool json) {
+int Gate(const Profile& before, const Profile& after, double points, const Filter& filter,
+         bool json) {
   // A pipeline must not pass because it measured nothing.
   if (before.samples.empty() || after.samples.empty()) {
     return Finish(absl::FailedPreconditionError("cannot compare shares: a side has no samples"));
   }
-  const std::vector<Growth> grown = GrownFunctions(before, after, points);
+  const std::vector<Growth> grown = GrownFunctions(before, after, points, filter);
   const absl::Status status = Print(json ? GrowthJson(grown, points) : GrowthText(grown, points));
   return status.ok() && !grown.empty() ? kExitGateTripped : Finish(status);
 }
@@ -155,7 +156,7 @@ int RunDiff(const Arguments& arguments) {
   if (const absl::Status status = writes ? outputs.Write(make) : absl::OkStatus(); !status.ok()) {
     return Finish(status);
   }
-  return points ? Gate(*before, *after, *points, json) : kExitDone;
+  return points ? Gate(*before, *after, *points, inputs.filters.filter, json) : kExitDone;
 }
 
 }  // namespace brazier

@@ -66,8 +66,9 @@ absl::Status PrintScript(RecordingInput& input, const ScriptLayout& layout, bool
     KeepEvent(profile, input.inputs.event);
   }
   if (header) RETURN_IF_ERROR(Print(Header(profile)));
-  std::erase_if(profile.samples,
-                [&](const Sample& sample) { return !input.choice.Takes(profile, sample); });
+  const size_t dropped = std::erase_if(
+      profile.samples, [&](const Sample& sample) { return !input.choice.Takes(profile, sample); });
+  if (dropped > 0 && profile.samples.empty()) LogWarning("no sample passes the filters");
   return StreamPerfScript(profile, Print, layout);
 }
 

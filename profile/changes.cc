@@ -126,7 +126,10 @@ RankedChanges Comparison::Rank() const {
 }
 
 void Comparison::PutCauseFirst(std::vector<FunctionChange>& changes, const FunctionTable& functions,
-                               const std::function<bool(const Function&)>& is_own) const {
+                               const OwnCodeRules& rules) const {
+  const auto is_own = [&](const Function& f) {
+    return rules.RoleOf({f.kind, f.name, f.file, f.module}).part == CodeRole::kOwn;
+  };
   const auto growth = [&](const FunctionChange& change, Estimate Cost::* part = &Cost::total) {
     return Difference((change.before.*part).weight, (change.after.*part).weight);
   };

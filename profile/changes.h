@@ -1,9 +1,9 @@
 // Which differences between two profiles are more than sampling explains.
 #pragma once
 
-#include <functional>
 #include <vector>
 
+#include "profile/frame_choice.h"
 #include "profile/functions.h"
 
 namespace brazier {
@@ -47,7 +47,7 @@ class Comparison {
   // A new call's time shows in the libraries under it. So if the program's own functions account
   // for much of the change, this marks the one that is most likely its cause, and moves it first.
   void PutCauseFirst(std::vector<FunctionChange>& changes, const FunctionTable& functions,
-                     const std::function<bool(const Function&)>& is_own) const;
+                     const OwnCodeRules& rules) const;
 
   // For any part of a function's weight, such as a node of a tree. A function that the profiles do
   // not have, such as a heading, is taken to be sampled like the whole.

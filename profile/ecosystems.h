@@ -1,4 +1,4 @@
-// What each language's conventions say of a frame. docs/frames.md tells users the same.
+// What each language's conventions say of a frame. docs/own-code.md tells users the same.
 #pragma once
 
 #include "profile/frame_kinds.h"
@@ -10,8 +10,8 @@ struct Ecosystem {
   FrameKind kind = FrameKind::kNative;
   const char* known_by = "";  // a file, or a name such as "f (a.py)", of a frame without its kind
 
-  // Machine code. A module is given by its file's name. Names count only in the runtime's own
-  // modules and in main programs, since an extension's may look the same.
+  // Machine code. A module is given by its file's name. Names count in the runtime's own modules,
+  // and in a main program that runs a language's frames. Elsewhere they may only look the same.
   const char* engines = "";    // modules that hold nothing but the runtime
   const char* hosts = "";      // modules that hold libraries too
   const char* plumbing = "";   // names
@@ -30,8 +30,13 @@ inline constexpr Ecosystem kEcosystems[] = {
          R"(^(_start|_start_c|__libc_start_(main|call_main)(_impl)?|libc_start_main_stage2|)"
          R"(_*clone3?|start_thread|thread_start|execute_native_thread_routine)$|)"
          R"(^\[(libc|libpthread|ld)[.-]|^std::(rt::lang_start|thread::_|sys.*backtrace))",
-     .library_names = R"(^<?(std|core|alloc|absl|boost|folly|google|grpc|grpc_core)::)",
-     .library_files = R"(^/usr/(local/)?(include|lib|src)/|^/rustc/|/\.cargo/(registry|git)/|)"
+     // The C library's are for a program that is linked statically.
+     .library_names = R"(^<?(std|absl|boost|folly|google|grpc|grpc_core|v8)::|^<?(core|alloc)::)"
+                      R"((alloc|array|boxed|cmp|collections|fmt|future|hash|intrinsics|iter|mem|)"
+                      R"(num|ops|option|ptr|raw_vec|result|slice|str|string|sync|vec)::|^__|)"
+                      R"(^_(IO|int|dl)_|^(pthread|futex)_|^(_start|clone3?|start_thread|)"
+                      R"([mc]alloc|realloc|free|mem(cmp|cpy|move|set)|str(cmp|len))$)",
+     .library_files = R"(^/usr/(local/)?(include|lib)/|^/rustc/|cargo/(registry|git)/|sysdeps/|)"
                       R"(/(third_party|vendor|_deps|external)/)"},
 
     // Go. Another module's files are in the module cache, under its version, or in vendor/.
@@ -49,7 +54,7 @@ inline constexpr Ecosystem kEcosystems[] = {
     {.kind = FrameKind::kJava,
      .engines = R"(^(java|lib(jvm|jli)\.so)$)",
      .plumbing = R"(^(I2C/C2I adapters|[iv]table stub|call_stub|Interpreter)$|^StubRoutines|)"
-                 R"(Blob$|_arraycopy(_\w+)?$|_blob$)",
+                 R"(^(Deoptimization|Exception|Safepoint|UncommonTrap)Blob$|^j\w+_arraycopy)",
      .collector = R"(^(VMThread::execute|SafepointSynchronize::block|G1\w+::|Z[A-Z]\w+::|)"
                   R"(Shenandoah\w+::|(ParallelScavenge|Serial|GenCollected)Heap::))",
      .start_up = R"(^(thread_native_entry|java_start|Thread::call_run|JavaThread::(run|)"
@@ -71,8 +76,8 @@ inline constexpr Ecosystem kEcosystems[] = {
                   R"(collect(_with_callback)?|_Py_RunGC)(\.|$))",
      .start_up = R"(^(Thread\.)?(_bootstrap(_inner)?|run) \(threading\.py\)$|runpy(\.py|>)\)$)",
      // The last is an installed program's launcher, such as bin/celery.
-     .library_files = R"(/lib(64)?/python|-packages/|^<(frozen |string>)|/bin/[\w-]+$)",
-     .library_roots = R"(-packages/|/lib(64)?/python[\d.t]+/)"},
+     .library_files = R"(/lib(64)?/python|(site|dist)-packages/|^<(frozen |string>)|/bin/[\w-]+$)",
+     .library_roots = R"((site|dist)-packages/|/lib(64)?/python[\d.t]+/)"},
 
     {.kind = FrameKind::kJavascript,
      .known_by = R"(\.[cm]?[jt]sx?(:\d+)*\)?$|(^|\()node:\w)",
@@ -84,24 +89,27 @@ inline constexpr Ecosystem kEcosystems[] = {
                   R"(IncrementalMarking::))",
      .start_up = R"(^node::(Start|NodeMainInstance::Run|SpinEventLoop)|)"
                  R"(\(node:(internal/(main|modules)/|diagnostics_channel))",
+     .library_names = R"(^RegExp: |^\((program|idle)\)$)",
      .library_files = R"((^|/)node_modules/|^node:|^/usr/(share|lib(/[^/]+)?)/nodejs/)",
      .library_roots = R"((^|/)node_modules/|/nodejs/)"},
 
     {.kind = FrameKind::kDotnet,
-     .engines = R"(^(dotnet|lib(coreclr|clrjit|hostfxr|hostpolicy)\.so)$)",
-     .collector = R"(^(WKS|SVR)::(GCHeap::GarbageCollect|gc_heap::(garbage_collect|wait_for_gc))|)"
-                  R"(^\[(garbage collection|waiting for the collector)\]$)",
+     // The JIT is kept, since a cold start's time goes there.
+     .engines = R"(^(dotnet|lib(coreclr|hostfxr|hostpolicy)\.so)$)",
+     .plumbing = R"(^IL_STUB_|^\[[\w. ]*(stub|barrier|thunk|helper)\]$)",
+     .collector = R"(^(WKS|SVR)::(GCHeap::GarbageCollect|gc_heap::(garbage_collect|wait_for_gc)))",
      .start_up = R"(^System\.Threading\.Thread[.+]Start(Callback|Helper))",
      .library_names = R"(^(System|Microsoft|Internal|Interop|FSharp|Azure|Amazon|Dapper|Google|)"
-                      R"(Grpc|Newtonsoft|NLog|Npgsql|OpenTelemetry|Polly|Serilog|StackExchange))"
-                      R"([.+])"},
+                      R"(Grpc|Newtonsoft|NLog|Npgsql|OpenTelemetry|Polly|Serilog|StackExchange|)"
+                      R"(NuGet|CallSite)[.+]|^<StartupCode\$FSharp|^lambda_method\d)"},
 
     {.kind = FrameKind::kPhp,
      .known_by = R"(\.php(:\d+)?\)?$)",
      .engines = R"(^(php(-fpm|-cgi)?[\d.]*|libphp[\d.]*\.so|opcache\.so)$)",
      .plumbing = R"(^(_?zend_|ZEND_|execute_ex$|zif_|php_execute_script))",
+     .builtins = R"(^((zend_|persistent_)?compile_file|compile_string)$)",
      .collector = R"(^zend_gc_collect_cycles$)",
-     .library_files = R"(^$|/vendor/|^/usr/share/php/|^phar://|/wp-includes/)",
+     .library_files = R"(^$|/vendor/|^/usr/share/php/|/wp-includes/)",
      .library_roots = R"(/vendor/|^/usr/share/php/)"},
 
     {.kind = FrameKind::kRuby,
@@ -109,7 +117,8 @@ inline constexpr Ecosystem kEcosystems[] = {
      .engines = R"(^(ruby[\d.]*|libruby[\d.-]*\.so[\d.]*)$)",
      .plumbing = R"(^(rb_(vm|ec|yield|funcall|ensure|protect|rescue)|vm_(exec|call|sendish)))",
      .collector = R"(^(garbage_collect|gc_(start|rest|continue|marks|sweep)\w*|rb_gc)(\.|$))",
-     .library_files = R"(^$|/gems/|/lib/ruby/|^<internal:|/bin/[\w.-]+$)",
+     .library_files = R"(^$|/gems/|/lib/ruby/|^<internal:|(/usr(/local)?|bundle)/bin/|)"
+                      R"(/bin/(bundle|puma|rackup|rails|rake|sidekiq|unicorn)$)",
      .library_roots = R"(/gems/[^/]+-\d[^/]*/(lib/)?|/lib/ruby/([\d.]+|vendor_ruby)/)"},
 };
 

@@ -43,9 +43,11 @@ const std::vector<Frames>& FrameChoice::Of(absl::Span<const FrameId> stack) {
 }
 
 void FrameChoice::LeaveOutPlumbing() {
+  bool collects = false;
   for (size_t i = 0; i < stack_.size(); ++i) {
-    const CodeRole::Part part = stack_[i].part;
-    if (part == kCollector && i >= language_end_) return;  // all under it is its work
+    const CodeRole::Part part = stack_[i].part = stack_[i].if_embedded.value_or(stack_[i].part);
+    collects |= part == kCollector && i >= language_end_;
+    if (collects && !stack_[i].unnamed) continue;  // it is the collector's work
     if (part == kPlumbing || (part == kHost && i < language_end_)) last_[i] = Frames::kAll;
   }
 }

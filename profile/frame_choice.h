@@ -1,4 +1,4 @@
-// Which of a stack's frames `--frames` shows. docs/frames.md has the rules.
+// Which of a stack's frames `--frames` shows. docs/own-code.md has the rules.
 #pragma once
 
 #include <optional>

@@ -79,11 +79,6 @@ absl::string_view ModuleName(const CodeName& code) {
   return name.substr(0, std::min(name.rfind("+0x"), name.find(']')));
 }
 
-bool IsSystemCode(const CodeName& code) {
-  return StartsWithAny(code.name, kNameStarts) ||
-         StartsWithAny(BaseName(code.module), kModuleStarts);
-}
-
 // Where an imported script's frame has no file, its name has all that is known of that.
 bool IsInLibrary(const Conventions& conventions, const CodeName& code) {
   const size_t place = code.name.rfind(" (");
@@ -93,30 +88,42 @@ bool IsInLibrary(const Conventions& conventions, const CodeName& code) {
   return conventions.library_names.In(code.name) || conventions.library_files.In(file);
 }
 
-CodeRole::Part PartOfMachineCode(const Conventions& own, const CodeName& code) {
-  const absl::string_view module = ModuleName(code);
-  const bool shared = absl::EndsWith(module, ".so") || absl::StrContains(module, ".so.") ||
-                      absl::EndsWith(module, ".node") || absl::StrContains(module, "vdso");
+std::optional<CodeRole::Part> PartByName(const Conventions& runtime, absl::string_view name) {
+  if (runtime.collector.In(name)) return CodeRole::kCollector;
+  if (runtime.builtins.In(name)) return CodeRole::kLibrary;
+  if (runtime.plumbing.In(name)) return CodeRole::kPlumbing;
+  return std::nullopt;
+}
+
+CodeRole RoleOfMachineCode(const Conventions& own, const CodeName& code) {
   const auto& all = AllConventions();
-  const auto runtime = std::ranges::find_if(all, [&](const Conventions& each) {
-    return each.engines.In(module) || each.hosts.In(module);
-  });
+  const absl::string_view module = ModuleName(code);
+  CodeRole role = {.start_up = std::ranges::any_of(
+                       all, [&](const Conventions& each) { return each.start_up.In(code.name); }),
+                   .unnamed = absl::StartsWith(code.name, "[")};
   for (const Conventions& each : all) {
-    if (runtime != all.end() ? &each != &*runtime : shared) continue;
-    if (each.collector.In(code.name)) return CodeRole::kCollector;
-    if (each.builtins.In(code.name)) return CodeRole::kLibrary;
-    if (each.plumbing.In(code.name)) return CodeRole::kPlumbing;
+    const bool engine = each.engines.In(module);
+    if (!engine && !each.hosts.In(module)) continue;
+    role.part = PartByName(each, code.name)
+                    .value_or(engine || role.unnamed ? CodeRole::kPlumbing : CodeRole::kHost);
+    return role;
   }
-  if (runtime != all.end()) {
-    const bool unnamed = absl::StartsWith(code.name, "[");
-    return unnamed || runtime->engines.In(module) ? CodeRole::kPlumbing : CodeRole::kHost;
+  role.part = CodeRole::kLibrary;
+  if (absl::EndsWith(module, ".so") || absl::StrContains(module, ".so.") ||
+      absl::EndsWith(module, ".node") || absl::StrContains(module, "vdso"))
+    return role;
+  for (const Conventions& each : all) {
+    if (!role.if_embedded) role.if_embedded = PartByName(each, code.name);
   }
+  if (role.unnamed && code.kind == FrameKind::kNative) role.if_embedded = CodeRole::kHost;
   const auto has_name = [&](const Conventions& each) { return each.library_names.In(code.name); };
-  // Go names a program's first package "main", wherever its files are.
-  if (absl::StartsWith(code.name, "main.")) return CodeRole::kOwn;
-  const bool library = shared || IsSystemCode(code) || IsInLibrary(own, code) ||
+  const bool is_stub = code.kind == FrameKind::kJit && (role.unnamed || role.if_embedded);
+  const bool library = is_stub || IsInLibrary(own, code) ||
                        (code.file.empty() && std::ranges::any_of(all, has_name));
-  return library ? CodeRole::kLibrary : CodeRole::kOwn;
+  // Go names a program's first package "main", wherever its files are.
+  if (!library || absl::StartsWith(code.name, "main.")) role.part = CodeRole::kOwn;
+  if (own.collector.In(code.name)) role.part = CodeRole::kCollector;
+  return role;
 }
 
 // The folders of a program's own file that seem to be packages, as opposed to where it is deployed.
@@ -154,18 +161,17 @@ CodeRole RoleOf(const CodeName& code) {
   // Folded text has no kinds for marks.
   static const Expression mark =
       R"(^\[(incomplete: |on |in |released by |for work|sleeping|running|disk|run queue|)"
-      R"(throttled|stopped))";
+      R"(throttled|stopped|unknown \S+ code))";
+  static const Expression collection = R"(^[[(](garbage collect|waiting for the collector))";
   if (code.kind == FrameKind::kIncomplete || code.kind == FrameKind::kState || mark.In(code.name))
-    return {CodeRole::kMark};
+    return {CodeRole::kMark, IsLanguage(code.kind)};
+  if (collection.In(code.name)) return {CodeRole::kCollector};
   const Conventions& own = ConventionsOf(code);
-  if (IsLanguage(code.kind) || IsLanguage(own.text.kind)) {
-    return {IsInLibrary(own, code) ? CodeRole::kLibrary : CodeRole::kOwn, true,
-            own.start_up.In(code.name)};
-  }
-  return {PartOfMachineCode(own, code), false,
-          std::ranges::any_of(AllConventions(), [&](const Conventions& each) {
-            return each.start_up.In(code.name);
-          })};
+  if (!IsLanguage(code.kind) && !IsLanguage(own.text.kind)) return RoleOfMachineCode(own, code);
+  // Such as "[regular expression]", which is its caller's.
+  const bool generated = absl::StartsWith(code.name, "[") && absl::EndsWith(code.name, "]");
+  return {generated || IsInLibrary(own, code) ? CodeRole::kLibrary : CodeRole::kOwn, true,
+          own.start_up.In(code.name)};
 }
 
 std::string NameWithPath(const CodeName& code) {
@@ -183,7 +189,8 @@ std::string NameWithPath(const CodeName& code) {
 
 bool IsLibraryCode(const CodeName& code) {
   if (IsLanguage(code.kind)) return IsInLibrary(ConventionsOf(code), code);
-  return code.kind != FrameKind::kNative || IsSystemCode(code);
+  return code.kind != FrameKind::kNative || StartsWithAny(code.name, kNameStarts) ||
+         StartsWithAny(BaseName(code.module), kModuleStarts);
 }
 
 std::vector<size_t> TellingFrames(absl::Span<const CodeName> stack) {

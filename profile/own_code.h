@@ -2,6 +2,7 @@
 // conventions in ecosystems.h.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,7 +20,7 @@ CodeName CodeNameOf(const Profile& profile, FrameId frame);
 // What a frame is by itself. frame_choice.h goes by its place in a stack too.
 struct CodeRole {
   enum Part : uint8_t {
-    kMark,  // is not code
+    kMark,  // is not code, or is not known
     kKernel,
     kPlumbing,   // a runtime's machine code
     kHost,       // that which shares a file with a runtime, such as Node's zlib
@@ -32,6 +33,8 @@ struct CodeRole {
   bool language = false;  // as opposed to machine code
   bool start_up = false;
   bool named_own = false;  // by the user
+  bool unnamed = false;
+  std::optional<Part> if_embedded;  // in a main program, among a language's frames
 };
 
 CodeRole RoleOf(const CodeName& code);

@@ -4,6 +4,7 @@
 #include <grpcpp/channel.h>
 #include <zstd.h>
 
+#include <algorithm>
 #include <condition_variable>
 #include <filesystem>
 #include <map>
@@ -63,6 +64,25 @@ class Unpacker {
   size_t wanted_ = 0;  // 0 at the end of a frame
   uint64_t size_ = 0;
 };
+
+// Each namespace has a folder, so that one's uploads cannot push out those of one that has less.
+void EvictFromLargest(const std::string& folder) {
+  namespace fs = std::filesystem;
+  for (uint64_t before = UINT64_MAX;;) {
+    std::map<std::string, uint64_t> used;
+    uint64_t total = 0;
+    std::error_code error, gone;
+    for (fs::recursive_directory_iterator at(folder, error); at != end(at); at.increment(error)) {
+      const uint64_t size = at->file_size(gone);
+      if (gone) continue;
+      used[at->path().parent_path()] += size;
+      total += size;
+    }
+    if (total <= kMaxFolderBytes || total >= std::exchange(before, total)) return;
+    const auto largest = std::ranges::max_element(used, {}, [](auto& each) { return each.second; });
+    EvictOldest(largest->first, largest->second - 1);
+  }
+}
 
 class Cache final : public UploadCache {
  public:
@@ -207,9 +227,9 @@ class Cache final : public UploadCache {
     if (found == uploads->second.end()) found = uploads->second.find("");
     if (found == uploads->second.end()) return "";
 
-    // Named by the digest that it has been checked against, so tenants may share it.
+    // Named by the digest that it has been checked against.
     const DebugFileName& name = found->second;
-    std::string path = folder_ + "/" + name.digest;
+    std::string path = folder_ + "/for-" + name.name_space + "/" + name.digest;
     if (access(path.c_str(), F_OK) == 0) return path;
     std::erase_if(not_before_, [](const auto& entry) { return entry.second < absl::Now(); });
     if (!not_before_.contains(name.Text())) {
@@ -225,7 +245,7 @@ class Cache final : public UploadCache {
 
   absl::Status Download(const DebugFileName& name, const std::string& path) {
     std::error_code error;
-    std::filesystem::create_directories(folder_, error);
+    std::filesystem::create_directories(std::filesystem::path(path).parent_path(), error);
     const std::string partial = folder_ + "/partial";
     ASSIGN_OR_RETURN(const UniqueFd file, OpenFile(partial, O_WRONLY | O_CREAT | O_TRUNC, 0600));
     const absl::Cleanup remove = [&] { unlink(partial.c_str()); };
@@ -242,7 +262,7 @@ class Cache final : public UploadCache {
     }
     RETURN_IF_ERROR(unpacker.Finish(name.digest));
     if (rename(partial.c_str(), path.c_str()) != 0) return ErrnoError(path);
-    EvictOldest(folder_, kMaxFolderBytes);
+    EvictFromLargest(folder_);
     return absl::OkStatus();
   }
 

@@ -54,9 +54,8 @@ absl::StatusOr<std::string> IdOf(UniqueFd file, absl::string_view bytes) {
   return elf.build_id();
 }
 
-absl::Status Upload(const CollectorClient& client, const std::string& path,
+absl::Status Upload(const CollectorClient& client, UniqueFd file, const std::string& path,
                     const std::string& name_space) {
-  ASSIGN_OR_RETURN(UniqueFd file, OpenFile(path, O_RDONLY));
   if (struct stat info{};
       fstat(file.get(), &info) == 0 && std::cmp_greater(info.st_size, kMaxDebugFileBytes)) {
     return absl::InvalidArgumentError(
@@ -89,8 +88,8 @@ absl::Status Upload(const CollectorClient& client, const std::string& path,
 
 absl::Status UploadDebugFile(const CollectorClient& client, const std::string& path,
                              const std::string& name_space) {
-  const absl::Status status = Upload(client, path, name_space);
-  return absl::StrContains(status.message(), path) ? status : Annotate(status, path);
+  ASSIGN_OR_RETURN(UniqueFd file, OpenFile(path, O_RDONLY));
+  return Annotate(Upload(client, std::move(file), path, name_space), path);
 }
 
 }  // namespace brazier

@@ -81,6 +81,19 @@ absl::Status DebugFileStore::MakeRoom(const DebugFileName& name) {
   return absl::OkStatus();
 }
 
+// Before it takes a good file's place.
+absl::Status DebugFileStore::DropIfDamaged(const DebugFileName& name) {
+  DebugFileDigest digest;
+  for (uint32_t part = 0; part < name.parts(); ++part) {
+    ASSIGN_OR_RETURN(const std::string bytes, shelf_->Get(name, part));
+    digest.Add(bytes);
+  }
+  if (digest.Finish() == name.digest) return absl::OkStatus();
+  RETURN_IF_ERROR(shelf_->Remove(name));
+  RETURN_IF_ERROR(Refresh(true));
+  return absl::InvalidArgumentError("the parts do not have that digest; upload the file again");
+}
+
 absl::StatusOr<bool> DebugFileStore::Put(const DebugFileName& name, uint32_t part,
                                          absl::string_view bytes) {
   RETURN_IF_ERROR(name.Check());
@@ -91,11 +104,13 @@ absl::StatusOr<bool> DebugFileStore::Put(const DebugFileName& name, uint32_t par
   const std::lock_guard lock(mutex_);
   const auto find = [&] { return std::ranges::find(entries_, name, &Shelf::Entry::name); };
   RETURN_IF_ERROR(Refresh(shelf_->shared()));
+  const bool was_complete = find() != entries_.end() && find()->complete();
   absl::Status status = find() == entries_.end() ? MakeRoom(name) : absl::OkStatus();
   if (status.ok()) status = shelf_->Put(name, part, bytes);
   status.Update(Refresh(true));
   RETURN_IF_ERROR(status);
   if (find() == entries_.end() || !find()->complete()) return false;
+  if (!was_complete || part + 1 == name.parts()) RETURN_IF_ERROR(DropIfDamaged(name));
 
   bool replaces = false;
   for (const Shelf::Entry& entry : entries_) {

@@ -16,9 +16,9 @@ class DebugFileStore {
   DebugFileStore(std::unique_ptr<Shelf> shelf, uint64_t limit)
       : shelf_(std::move(shelf)), limit_(limit) {}
 
-  // Whether the file is now complete. It then replaces that of the same id and namespace. To make
-  // room, the namespace that takes the most loses its oldest files. ResourceExhausted if this one
-  // alone would still be the most.
+  // Whether the file is now complete, and has its digest. It then replaces that of the same id and
+  // namespace. To make room, the namespace that takes the most loses its oldest files.
+  // ResourceExhausted if this one alone would still be the most.
   absl::StatusOr<bool> Put(const DebugFileName& name, uint32_t part, absl::string_view bytes);
 
   // The complete files, the oldest first. Another collector's may be a few seconds late.
@@ -34,6 +34,7 @@ class DebugFileStore {
  private:
   absl::Status Refresh(bool force);
   absl::Status MakeRoom(const DebugFileName& name);
+  absl::Status DropIfDamaged(const DebugFileName& name);
 
   const std::unique_ptr<Shelf> shelf_;
   const uint64_t limit_;

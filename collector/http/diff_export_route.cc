@@ -12,12 +12,13 @@
 namespace brazier {
 namespace {
 
-Answer ListGrowth(const Call& call, const Profile& before, const Profile& after, bool json) {
+Answer ListGrowth(const Call& call, const Profile& before, const Profile& after,
+                  const Filter& filter, bool json) {
   double points = 1;
   if (const std::string& text = call.request.parameter("above");
       !text.empty() && (!absl::SimpleAtod(text, &points) || !(points >= 0 && points <= 100)))
     return BadParameter("above", "give points of share, from 0 to 100");
-  const std::vector<Growth> grown = GrownFunctions(before, after, points);
+  const std::vector<Growth> grown = GrownFunctions(before, after, points, filter);
   if (json) return ServerResponse{200, "application/json", GrowthJson(grown, points)};
   return ServerResponse{.body = GrowthText(grown, points)};
 }
@@ -40,7 +41,8 @@ Answer GetDiffFile(Call& call) {
   const size_t per_step = 4 * sizeof(uint32_t) + (drawn ? sizeof(FlameBox) : 0);
   RETURN_IF_ERROR(KeepMemory(TableBytes(before, per_step) + TableBytes(after, per_step) +
                              4 * (TextBytes(before) + TextBytes(after))));
-  if (!drawn && format != "folded") return ListGrowth(call, before, after, format == "json");
+  if (!drawn && format != "folded")
+    return ListGrowth(call, before, after, query.filter, format == "json");
 
   FoldOptions fold = {.group_by = {.thread = false}};
   if (drawn) fold.order = StackOrder::kFrames;

@@ -219,11 +219,8 @@ Answer GetDiff(Call& call) {
   functions.FollowMove(before, after);
   const Comparison comparison(before, after, measure, functions);
   RankedChanges ranked = comparison.Rank();
-  if (query.filter.frames != Frames::kAll) {
-    comparison.PutCauseFirst(ranked.changes, functions, [&](const Function& f) {
-      return query.filter.rules.RoleOf({f.kind, f.name, f.file, f.module}).part == CodeRole::kOwn;
-    });
-  }
+  if (query.filter.frames != Frames::kAll)
+    comparison.PutCauseFirst(ranked.changes, functions, query.filter.rules);
   json["within_noise"] = ranked.within_noise;
   const double band = Seconds(query.subsecond.until - query.subsecond.from);
   json["resolution"] =

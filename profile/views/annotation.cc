@@ -85,6 +85,12 @@ absl::StatusOr<std::string> Annotation(const Profile& profile, absl::string_view
   const std::vector<Cost> costs = CostsOf(profile, profile.samples, function_of, functions.size());
   const std::vector<uint32_t> chosen = Choose(functions, costs, wanted);
   const Quality all = QualityOf(profile);
+  for (uint32_t i = 0; chosen.empty() && i < functions.size(); ++i) {
+    if (Likeness(functions[i].name, wanted) < 2) continue;
+    return absl::NotFoundError(
+        absl::StrCat(Printable(functions[i].name),
+                     " is left out by the filters or the event; try --frames all"));
+  }
   if (chosen.empty()) {
     return absl::NotFoundError(absl::StrCat("'", Printable(wanted), "' is in none of the ",
                                             FormatCount(all.samples),
@@ -99,7 +105,15 @@ absl::StatusOr<std::string> Annotation(const Profile& profile, absl::string_view
     std::vector<uint32_t> is_other;
     for (const uint32_t each : function_of) is_other.push_back(each != function);
     std::vector<HotLine> lines = HotLines(profile, is_other);
-    if (lines.empty()) text += "The profile has no lines for it. Machine code's need DWARF.\n";
+    if (lines.empty()) {
+      const bool native = functions[function].kind == FrameKind::kNative;
+      absl::StrAppend(&text, "The profile has no lines for it.",
+                      native ? " Machine code needs DWARF for those.\n" : "\n");
+    }
+    int64_t placed = 0;
+    for (const HotLine& line : lines) placed = SaturatingAdd(placed, line.cost.total.weight);
+    if (placed > 0 && placed < whole)
+      absl::StrAppend(&text, FormatShare(whole - placed, whole), " of it has no line.\n");
     // Two programs, or two static functions, may have one name.
     for (size_t files = 0; !lines.empty() && files < kMaxFunctions; ++files) {
       const std::vector<HotLine> of_file = LinesOfFirstFile(lines);

@@ -27,15 +27,18 @@ std::string JsonString(absl::string_view text) {
 
 }  // namespace
 
-std::vector<Growth> GrownFunctions(const Profile& before, const Profile& after, double points) {
+std::vector<Growth> GrownFunctions(const Profile& before, const Profile& after, double points,
+                                   const Filter& filter) {
   const double before_total = TotalWeight(before), after_total = TotalWeight(after);
   const auto share = [](const Estimate& part, double total) {
     return 100 * static_cast<double>(part.weight) / total;
   };
   FunctionTable functions;
   std::vector<Growth> grown;
-  for (const FunctionChange& change :
-       Comparison(before, after, ChangeOf::kShare, functions).Rank().changes) {
+  const Comparison comparison(before, after, ChangeOf::kShare, functions);
+  std::vector<FunctionChange> changes = comparison.Rank().changes;
+  if (filter.frames != Frames::kAll) comparison.PutCauseFirst(changes, functions, filter.rules);
+  for (const FunctionChange& change : changes) {
     const Growth growth = {
         std::string(functions[change.function].name), share(change.before.self, before_total),
         share(change.after.self, after_total), share(change.before.total, before_total),

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "profile/profile.h"
+#include "profile/filter.h"
 
 namespace brazier {
 
@@ -16,8 +16,9 @@ struct Growth {
 };
 
 // The functions whose self or total share grew by more than `points`, and by more than sampling
-// explains. Each profile holds one event.
-std::vector<Growth> GrownFunctions(const Profile& before, const Profile& after, double points);
+// explains. Each profile holds one event, and has passed `filter`.
+std::vector<Growth> GrownFunctions(const Profile& before, const Profile& after, double points,
+                                   const Filter& filter = {});
 
 std::string GrowthText(const std::vector<Growth>& grown, double points);
 std::string GrowthJson(const std::vector<Growth>& grown, double points);

@@ -78,6 +78,12 @@ absl::StatusOr<Candidates> FindNamesakes(const std::string& folder, absl::string
   return found;
 }
 
+absl::StatusOr<std::string> ReadSource(const std::string& path) {
+  ASSIGN_OR_RETURN(std::string text, ReadFile(path, kMaxSourceBytes));
+  if (std::ranges::count(text, '\0') == 0) return text;
+  return absl::InvalidArgumentError(path + " is not text in UTF-8; it may be in UTF-16");
+}
+
 }  // namespace
 
 Excerpt ExcerptOf(std::string path, absl::string_view text, absl::Span<const HotLine> lines) {
@@ -121,15 +127,15 @@ absl::StatusOr<Excerpt> ExcerptFromFolder(const std::string& folder,
   // The program may have a base.py as well as its library.
   const size_t least = RoleOf(code).part == CodeRole::kOwn ? 1 : 2;
   size_t tried = 0;
+  absl::Status unread;
   for (const auto& [parts, paths] : candidates) {
     std::vector<Excerpt> fitting;
     for (const std::string& path : paths) {
       if (parts < least || ++tried > kMaxCandidates) break;
-      ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxSourceBytes));
-      if (text.find('\0') != text.npos)
-        return absl::InvalidArgumentError(path + " is not text in UTF-8; it may be in UTF-16");
-      if (absl::StrContains(text, WrittenName(code.name)))
-        fitting.push_back(ExcerptOf(path, text, lines));
+      const absl::StatusOr<std::string> text = ReadSource(path);
+      unread.Update(text.status());
+      if (text.ok() && absl::StrContains(*text, WrittenName(code.name)))
+        fitting.push_back(ExcerptOf(path, *text, lines));
     }
     if (!std::ranges::all_of(fitting, &Excerpt::doubtful))
       std::erase_if(fitting, [](const Excerpt& one) { return one.doubtful; });
@@ -139,6 +145,7 @@ absl::StatusOr<Excerpt> ExcerptFromFolder(const std::string& folder,
           "it may be ", fitting[0].path, " or ", fitting[1].path, "; give a narrower folder"));
     }
   }
+  RETURN_IF_ERROR(unread);
   return absl::NotFoundError(absl::StrCat(folder, " has no ", wanted, " with this function"));
 }
 

@@ -111,7 +111,7 @@ def test_rust_by_another_replica_after_a_damaged_upload(containers, fleet, start
     assert "chain::" not in stacks_of(second)
     upload(second, program)
     wait_for(lambda: "chain::" in stacks_of(second), "names from the upload")
-    assert [path.stat().st_size for path in (agent.state / "debug-files").iterdir()] == [
+    assert [path.stat().st_size for path in agent.state.glob("debug-files/*/*")] == [
         program.stat().st_size]
 
 
@@ -191,3 +191,6 @@ def test_bad_uploads_are_refused(fleet, service, tmp_path):
                           ("a" * 8, {"part": 1}), ("a" * 8, {"digest": "../x"})]:
         post(collector, name, b"data", status=400, **options)
     assert not listed(collector) and not (collector.data / "debug-files").exists()
+    post(collector, "a" * 8, b"good")
+    post(collector, "a" * 8, b"damaged", status=400, digest="a" * 64)
+    assert [each["size"] for each in collector.get("debug-files")["files"]] == [4]

@@ -134,6 +134,32 @@ TEST(Frames, AServerThatRunsScriptsIsNobodysOwn) {
   EXPECT_EQ(Own({uwsgi, kView}), "cart (views.py)");
 }
 
+TEST(Frames, AProgramsFunctionIsNotTakenForARuntimesOrALibrarys) {
+  for (const char* name : {"read_blob", "clone_order", "_start_job", "core::Engine::run", "collect",
+                           "gc_start", "ZStream::next", "zend_of_day"}) {
+    EXPECT_EQ(Own({Native("main", "/shop"), Native(name, "/shop", "/usr/src/app/a.cc"),
+                   Native("serde::de::from_str", "/shop", "/usr/local/cargo/registry/src/de.rs"),
+                   Native("core::ptr::write", "/shop"), Native("memcpy", "/shop")}),
+              std::string("main;") + name);
+  }
+  const CodeName monorepo = {kPython, "hot (w.py)", "/srv/python-packages/shop/w.py"};
+  EXPECT_EQ(Own({kView, monorepo}), "cart (views.py);hot (w.py)");
+}
+
+TEST(Frames, GeneratedCodeIsItsCallersAndWhatIsUnknownStays) {
+  const CodeName route = kExpress[7];
+  EXPECT_EQ(Own({route, {kJavascript, "[regular expression]"}}), "cart (index.js)");
+  EXPECT_EQ(Own({route, {kJavascript, "[unknown JavaScript code]"}}),
+            "cart (index.js);[unknown JavaScript code]");
+  const CodeName runtime = Native("[libcoreclr.so+0x1a]", "/dotnet/libcoreclr.so");
+  EXPECT_EQ(Language({{kDotnet, "Shop.Cart.Pay"},
+                      {kJit, "[virtual dispatch stub]"},
+                      runtime,
+                      {kNative, "[garbage collection]"},
+                      runtime}),
+            "Shop.Cart.Pay;[garbage collection]");
+}
+
 TEST(Frames, TheUserOverridesTheConventions) {
   EXPECT_EQ(Shown(kDjango, {{"frames", "own"}, {"own", "django/|numpy"}}),
             "get (base.py);cart (views.py);PyArray_Sum");
@@ -232,9 +258,7 @@ TEST(Changes, TheProgramsNewCallComesBeforeTheLibraryThatItCalls) {
     FunctionTable functions;
     const Comparison comparison(before, after, measure, functions);
     RankedChanges ranked = comparison.Rank();
-    comparison.PutCauseFirst(ranked.changes, functions, [](const Function& function) {
-      return !IsLibraryCode({function.kind, function.name, function.file});
-    });
+    comparison.PutCauseFirst(ranked.changes, functions, {});
     return std::string(functions[ranked.changes.at(0).function].name);
   };
   Profile before, after, elsewhere;
