@@ -54,7 +54,8 @@ def check_chain(container, tmp_path, lines=True):
     let_run(container.pid, 0.5)
     stacks = only(sample(container, 0.7, "-o", tmp_path / "out.data"), is_main_thread)
     check_share(stacks, is_exact)
-    assert stacks.having("Shop.Program.Spin_[j]") > 0.1 and "warning: .NET" not in stacks.log, stacks
+    assert stacks.having("Shop.Program.Spin_[j]") > 0.1, stacks
+    assert "not followed" not in stacks.log, stacks.log
     if lines:
         check_lines(tmp_path / "out.data", SHOP_SOURCE)
     return stacks
@@ -131,7 +132,8 @@ def test_a_thread_that_a_collection_stops(containers, version):
 @matrix_only
 @each
 def test_the_collectors_threads(containers, version):
-    container = start_shop(containers, version, "allocate", gcServer=1, GCHeapCount=2)
+    # .NET 8 would otherwise allocate for seconds before its first collection.
+    container = start_shop(containers, version, "allocate", gcServer=1, GCgen0size="1000000")
     stacks = sample(container, 0.7)
     check_share(stacks, is_sound)
     noted = float(re.search(r"GC threads: ([\d.]+)%", stacks.log)[1]) / 100
@@ -219,3 +221,15 @@ def test_an_unknown_version_falls_back_to_native_frames(containers):
     check_share(stacks, matches(r"incomplete: unsupported runtime"))
     assert "CoreCLR 99 is not supported" in stacks.log
     assert "CoreCLR 99 is not supported" in doctor(container)
+
+
+@matrix_only
+def test_a_real_runtime_of_an_unknown_version(containers, tmp_path):
+    folder = shutil.copytree(dotnet.runtime(NEWEST), tmp_path / "runtime")
+    library = next(folder.glob("shared/*/*/libcoreclr.so"))
+    library.write_bytes(library.read_bytes().replace(b"@(#)Version 10", b"@(#)Version 99"))
+    container = dotnet.start(containers, folder, ["/runtime/dotnet", "/app/Shop.dll", "library"],
+                             TieredCompilation=0)
+    stacks = sample(container, 0.5)
+    assert stacks.having("[incomplete: unsupported runtime]") > 0.1, stacks
+    assert "unusable file" not in stacks.folded and "CoreCLR 99 is not" in stacks.log, stacks

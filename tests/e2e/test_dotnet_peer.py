@@ -51,7 +51,8 @@ def runtime_function(text):
         method = re.sub(r"^<(.*)>d(__\d+)?$", r"\1", types.pop()).replace("-", ".") + other
     method = re.sub(r"^<(.*)>b__[\d_]+", r"\1", method)
     method = re.sub(r"^<(.*)>g__(\w+)\|[\d_]+", r"\1.\2", method).replace("<Main>$", "Main")
-    return without_brackets(".".join([*(t for t in types if not t.startswith("<>c")), method]), "<>")
+    written = (name for name in types if not name.startswith("<>c"))
+    return without_brackets(".".join([*written, method]), "<>")
 
 
 def read_jitdump(folder):

@@ -47,8 +47,8 @@ def csc(version, *words, framework=CORE):
     references = sorted(path for name in {CORE, framework}
                         for path in sdk(version).glob(f"packs/{name}.Ref/*/ref/*/*.dll"))
     return ["env", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1", sdk(version) / "dotnet",
-            roslyn(version) / "csc.dll", "-nologo", "-noconfig", "-optimize", "-unsafe", "-nowarn:1701",
-            *(f"-r:{path}" for path in references), *words]
+            roslyn(version) / "csc.dll", "-nologo", "-noconfig", "-optimize", "-unsafe",
+            "-nowarn:1701", *(f"-r:{path}" for path in references), *words]
 
 
 def compile_cs(source, folder, version, *flags, framework=CORE):
@@ -68,7 +68,8 @@ def compile_cs(source, folder, version, *flags, framework=CORE):
 def real_program(name, version=NEWEST):
     """The command for bench/services/NAME.cs, which may use ASP.NET and the compiler's library."""
     source = ROOT / f"bench/services/{name}.cs"
-    folder = CACHE / f"dotnet-{name}-{version}-{hashlib.sha256(source.read_bytes()).hexdigest()[:8]}"
+    digest = hashlib.sha256(source.read_bytes()).hexdigest()[:8]
+    folder = CACHE / f"dotnet-{name}-{version}-{digest}"
     if not (folder / f"{name}.runtimeconfig.json").exists():
         folder.mkdir(parents=True, exist_ok=True)
         parts = [shutil.copy(roslyn(version) / f"Microsoft.CodeAnalysis{part}.dll", folder)
@@ -89,7 +90,8 @@ def start(containers, folder, command, app=SHOP, **settings):
 
 
 def start_shop(containers, version, mode, **options):
-    return start(containers, runtime(version), ["/runtime/dotnet", "/app/Shop.dll", mode], **options)
+    command = ["/runtime/dotnet", "/app/Shop.dll", mode]
+    return start(containers, runtime(version), command, **options)
 
 
 def own_framework(version, folder):
