@@ -48,7 +48,7 @@ def test_known_chain(containers, version, mode, tmp_path):
     container = start_chain(containers, version, mode)
     stacks = sample(container, 0.6, "-o", tmp_path / "out.data")
     check_share(stacks, is_exact)
-    assert "PHP: PHP 8." in stacks.log and "not followed" not in stacks.log, stacks.log
+    assert "PHP: 8." in stacks.log and "not followed" not in stacks.log, stacks.log
     # Compiled code does not keep its place up to date.
     assert has_lines(tmp_path / "out.data", "work") == (mode == "plain")
     if mode == "plain":

@@ -50,7 +50,7 @@ class PhpProcess : public RuntimeProcess {
         bias_(site.bias),
         settings_(Relocated(build.settings, site.bias)) {
     layout.Set(settings_);
-    facts.notes["PHP"] = "PHP " + build.version;
+    facts.notes["PHP"] = build.version;
     if (thread_safe() && build.is_library) status = Starting();
   }
 
@@ -76,8 +76,10 @@ class PhpProcess : public RuntimeProcess {
   void PlaceHeapFrames(std::vector<bz_frame>& heap, std::vector<bz_frame>& frames,
                        uint8_t& stop) override {
     // The kernel's settings for an executable are a guess.
-    if (!heap.empty() && (!status.ok() || bz_untagged(heap.back().first) != settings_.globals))
-      heap.clear();
+    if (!heap.empty() && bz_untagged(heap.back().first) != settings_.globals) heap.clear();
+    // The kernel does not send these again, so they count even if their frames do not.
+    for (const SentTexts& sent : TakeSentTexts(heap)) names_.Learn(sent);
+    if (!status.ok()) heap.clear();
     const std::vector<uint64_t>& calls = placement_.FindCalls(frames);
     // Without thread safety there is one chain, whichever thread is sampled.
     const SampledThread& thread = process_.thread();
@@ -85,7 +87,6 @@ class PhpProcess : public RuntimeProcess {
     if (calls.empty() && (stop == BZ_STOP_ROOT || (!thread_safe() && thread.tid != runner_)))
       return;
 
-    for (const SentTexts& sent : TakeSentTexts(heap)) names_.Learn(sent);
     bool exact = true;
     if (heap.empty() && status.ok() && thread.stack != nullptr) {
       LatePhpFrames late =

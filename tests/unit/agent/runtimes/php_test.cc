@@ -145,6 +145,25 @@ TEST_F(SavedPhp, NamesOutliveTheirProcessButStayInTheirContainer) {
   EXPECT_EQ(name_in(2), nullptr);
 }
 
+TEST_F(SavedPhp, TextsAreKeptFromASampleOutsideTheInterpreter) {
+  AtSample sample("8.2");
+  const auto php = sample.saved.build->Attach({sample.process, sample.saved.bias, 1});
+  sample.saved.pieces.clear();
+  const auto entry = [](bz_heap_tag tag, uint64_t first, uint64_t second = 0) {
+    return bz_frame{bz_tagged(tag, first), 0, second};
+  };
+  std::vector<bz_frame> native, heap = {sample.frames[0],
+                                        entry(BZ_HEAP_TEXT, 1),
+                                        entry(BZ_HEAP_PIECE, 0, 'f'),
+                                        entry(BZ_HEAP_TEXT, 0),
+                                        entry(BZ_HEAP_TEXT, 0),
+                                        entry(BZ_HEAP_END, sample.php.settings.globals)};
+  uint8_t stop = BZ_STOP_ROOT;
+  php->PlaceHeapFrames(heap, native, stop);
+  EXPECT_TRUE(native.empty());
+  EXPECT_EQ(php->Name(sample.frames[0])->frames[0].name.view(), "f");
+}
+
 TEST_F(SavedPhp, AStampOfAddressesHoldsOnlyForPermanentTexts) {
   for (const auto& [name, is_named] : {std::pair("8.2-jit", true), {"8.2", false}}) {
     AtSample sample(name);
