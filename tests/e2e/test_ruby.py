@@ -58,7 +58,9 @@ def test_known_chain(containers, version, jit, tmp_path):
     check_share(stacks, is_exact)
     assert "warning: Ruby" not in stacks.log and re.search(r"Ruby: \d\.\d", stacks.log), stacks.log
     check_lines(tmp_path / "out.data", SOURCES / "ruby/chain.rb")
-    assert re.search("named by .*Ruby", doctor(container))
+    report = doctor(container)
+    assert re.search("named by .*Ruby", report), report
+    assert not re.search("by [^;\n]*Ruby[^;\n]*Ruby", report), report
 
 
 @pytest.mark.parametrize("version", ["3.2", "3.3", "3.4", "4.0"] if MATRIX else [NEWEST])
@@ -95,6 +97,16 @@ def test_a_line_far_into_a_long_method(containers, version, tmp_path):
     report = brazier("report", "--stdio", "--children", "--sort", "symbol,srcline",
                      tmp_path / "out.data").stdout
     assert re.findall(r"Object#padded.* long.rb:(\d+)", report) == ["702"], report
+
+
+@matrix_only
+def test_a_block_that_recurs_takes_one_entry():
+    """A level has ten native frames and three of Ruby's, so 75 would not fit with one more."""
+    script = ("def spin = (1 while Process.clock_gettime(2) < 0.4); "
+              "def down(n) = n == 0 ? spin : {a: 1}.each { down(n - 1) }; down(75)")
+    stacks = record(*FAST, "--", ruby_prefix(NEWEST) / "bin/ruby", "--disable-gems", "-e", script)
+    check_share(only(stacks, lambda stack: "Object#spin (-e)" in stack),
+                lambda stack: is_whole(stack) and stack.count("block in Object#down (-e)") == 75)
 
 
 @matrix_only
@@ -143,15 +155,26 @@ def test_a_forked_worker(containers, version):
 
 
 @each
+def test_a_worker_that_has_not_touched_the_text_of_its_labels(version, tmp_path):
+    """The labels "<main>" and "<top (required)>" are constants in Ruby's library."""
+    (tmp_path / "job.rb").write_text("def work = (1 while Process.clock_gettime(2) < 0.4)\n"
+                                     "Process.wait fork { work; exit! }")
+    stacks = record(*FAST, "--", ruby_prefix(version) / "bin/ruby", "--disable-gems", "-e",
+                    f"require '{tmp_path}/job'")
+    check_share(only(stacks, lambda stack: "Object#work (job.rb)" in stack),
+                matches(r"<main> \(-e\);.*;<top \(required\)> \(job.rb\);"), 1)
+
+
+@each
 def test_the_collector_is_under_what_allocates(containers, version):
     container = start_ruby(containers, version, "mixed.rb", "garbage", "released")
     stacks = sample(container, 1.5)
     check_share(stacks, is_whole)
     assert stacks.count(matches(r"Object#allocate;.*\[garbage collection\]")) > 30, stacks
-    assert stacks.count(matches(r"Zlib.deflate;\[garbage collection\];.*libz")) == 0, stacks
+    assert stacks.count(matches(r"Zlib.deflate;.*libz.*\[garbage collection\]")) == 0, stacks
     if version != "system":  # its functions have names
-        assert stacks.count(matches("gc_mark_children")) > 0, stacks
-        check_share(stacks, lambda s: "gc_mark_children" not in s or COLLECTOR in s, 1)
+        placed = matches(r"\[garbage collection\];(?=gc_|garbage_collect).*gc_mark_children")
+        assert stacks.count(placed) == stacks.count(matches("gc_mark_children")) > 0, stacks
 
 
 @matrix_only
@@ -211,6 +234,16 @@ def test_blocked_threads(containers, version):
                        ("refund", r"Object#transfer;.*Thread::Mutex#lock;.*\[on lock\]")):
         assert stacks.count(lambda s: is_whole(s) and matches(f"#{name};{rest}")(s)) > 8e5, stacks
         assert f"Object#{name} (mixed.rb)" in json.dumps(json.loads(dump)), dump
+
+
+@pytest.mark.parametrize("version", ["3.3", "3.4", "4.0"] if MATRIX else [NEWEST])
+def test_a_native_thread_with_no_ruby_thread_to_run_is_idle(spawn, version):
+    process = spawn(ruby_prefix(version) / "bin/ruby", "--disable-gems", SOURCES / "ruby/mixed.rb",
+                    "nap", "nap", stdout=subprocess.PIPE, env={"RUBY_MN_THREADS": "1"})
+    assert process.stdout.readline() == b"ready\n"
+    stacks = record("-e", "off-cpu", "-p", process.pid, "-d", "0.5s")
+    assert stacks.count(matches(r";nt_start.*\[for work\]")) > 2e5, stacks
+    assert stacks.count(matches(r";nt_start.*\[on lock\]")) == 0, stacks
 
 
 @each

@@ -76,16 +76,20 @@ absl::Status UnknownRubyShape(const std::string& version) {
 LoadedRuntime RubyBuild::Load(const ElfFile* file) {
   if (file == nullptr) return absl::NotFoundError("not a file");
   const ElfFile& elf = *file;
-  // A stripped build lacks the last five, or some of them.
-  Symbols symbols =
-      FindSymbols(elf, {"ruby_version", "ruby_patchlevel", "rb_iseq_eval", "rb_during_gc",
-                        "rb_gc_count", "rb_cObject", "rb_cThread", "ruby_current_vm_ptr",
-                        "ruby_current_ec", "ruby_global_symbols", "rb_vm_exec", "vm_exec_core"});
+  // A stripped build lacks those from ruby_current_vm_ptr on, or some of them.
+  Symbols symbols = FindSymbols(
+      elf, {"ruby_version", "ruby_patchlevel", "rb_iseq_eval", "rb_during_gc", "rb_gc_count",
+            "rb_cObject", "rb_cThread", "ruby_current_vm_ptr", "ruby_current_ec",
+            "ruby_global_symbols", "rb_vm_exec", "vm_exec_core", "garbage_collect*", "gc_start*",
+            "gc_continue*", "gc_rest*", "gc_mark*", "gc_sweep*"});
   if (!symbols.contains("ruby_version") || !symbols.contains("rb_iseq_eval"))
     return absl::NotFoundError("it has no interpreter");
   RubyBuild build;
   RETURN_IF_ERROR(ReadVersion(elf, symbols, build));
 
+  for (const auto& [name, place] : symbols) {
+    if (name.starts_with("gc_") || name.starts_with("garbage_")) build.collector.push_back(place);
+  }
   Places& places = build.places;
   places = {.code = Segment(elf, PT_LOAD, PF_X, symbols["rb_iseq_eval"].address),
             .entry = symbols["rb_vm_exec"],

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "agent/elf/find_symbols.h"
 #include "agent/runtimes/ruby/frames.h"
@@ -43,7 +44,8 @@ struct RubyBuild : RuntimeBinary {
   std::string version;
   RubyLayout layout{};
   Places places;
-  bz_rb_settings settings{};  // `locals` is a guess, for a process that is not known yet
+  std::vector<SymbolPlace> collector;  // the functions by which it is entered, if they are named
+  bz_rb_settings settings{};           // `locals` is a guess, for a process that is not known yet
 };
 
 }  // namespace brazier

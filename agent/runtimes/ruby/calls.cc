@@ -50,6 +50,15 @@ const std::vector<RubyCalls::Call>& RubyCalls::Find(absl::Span<const bz_frame> n
   return calls_;
 }
 
+// `merged_` has the native frames inside Ruby's innermost. The mark goes outside all of the
+// collector's and, if none has a name, innermost: the others are those of what was allocating.
+void RubyCalls::MarkCollector(uint8_t kind) {
+  const auto outermost = std::find_if(merged_.rbegin(), merged_.rend(), [&](const bz_frame& frame) {
+    return std::ranges::any_of(collector_, [&](SymbolPlace place) { return IsIn(frame, place); });
+  });
+  merged_.insert(outermost.base(), {kRubyCollector, kind, 0});
+}
+
 bool RubyCalls::Place(const RubyChain& chain, uint8_t kind, std::vector<bz_frame>& frames,
                       uint8_t& stop) {
   const absl::Span<const bz_frame> native = frames;
@@ -90,7 +99,7 @@ bool RubyCalls::Place(const RubyChain& chain, uint8_t kind, std::vector<bz_frame
       // Methods in C that no interpreter has called, or frames beyond the end of the native walk.
       move_to(stop == BZ_STOP_ROOT ? holder : native.size());
     }
-    if (first && chain.collecting) merged_.push_back({kRubyCollector, kind, 0});
+    if (first && chain.collecting) MarkCollector(kind);
     merged_.push_back({frame.pushed.first, kind, frame.pushed.second & ~uint64_t{BZ_RB_ENTERED}});
     starts_run = frame.entered();
   }

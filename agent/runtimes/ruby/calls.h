@@ -16,7 +16,8 @@ class RubyCalls {
     size_t inner, outer;
   };
 
-  RubyCalls(const RubyBuild::Places& places, uint64_t bias) : places_(places), bias_(bias) {}
+  RubyCalls(const RubyBuild& build, uint64_t bias)
+      : places_(build.places), collector_(build.collector), bias_(bias) {}
 
   // The code that the process has generated, by address.
   void set_generated(std::vector<RuntimeLayout::Range> ranges) { generated_ = std::move(ranges); }
@@ -31,8 +32,10 @@ class RubyCalls {
  private:
   bool IsIn(const bz_frame& frame, SymbolPlace place) const;
   bool IsGenerated(const bz_frame& frame) const;
+  void MarkCollector(uint8_t kind);
 
   const RubyBuild::Places& places_;
+  const std::vector<SymbolPlace>& collector_;
   const uint64_t bias_;
   std::vector<RuntimeLayout::Range> generated_;
   std::vector<Call> calls_;

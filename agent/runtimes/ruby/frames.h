@@ -35,13 +35,15 @@ enum { BZ_RB_MAX_LOCALS = 64 };  // the most that `local_words` may be
 enum {
   BZ_RB_PLACE = (1 << 24) - 1,  // the lowest bits of its program counter, in words
   BZ_RB_HAS_PLACE = 1 << 24,
-  BZ_RB_ENTERED = 1 << 25,  // it is the outermost frame of a call of the interpreter
+  BZ_RB_ENTERED = 1 << 25,        // it is the outermost frame of a call of the interpreter
+  BZ_RB_OF_CALL = (1 << 26) - 1,  // those three, which say nothing of the code
   BZ_RB_METHOD = 1 << 26,
   BZ_RB_DEFINED = 1 << 27,  // a block that is the body of a method, by define_method
   BZ_RB_BY_TEXT = 1 << 28,  // no method owns the code, so its stamp has its label and path
 };
 
-// The tag of what follows a frame that runs within a method: that one's entry.
+// The tag of what follows a frame that runs within a method: that one's entry. It may be left out
+// if a frame further in has the same code and stamp.
 enum { BZ_RB_WITHIN = BZ_HEAP_TORN + 1 };
 
 // ---- Ruby's own constants, which are the same from 3.1 to 4.0
@@ -59,6 +61,7 @@ enum {
   BZ_RB_METHOD_ENTRY = 0x601a,
   BZ_RB_SEQUENCE = 0x701a,
   BZ_RB_EMBEDDING = 1 << 13,  // set in an array that is embedded, and in a string that is not
+  BZ_RB_STATIC = 1 << 30,     // STR_NOFREE: a string's bytes are a constant of C
 };
 
 enum { BZ_RB_IN_RUBY = 0, BZ_RB_BY_BLOCK = 4 };  // rb_method_type_t

@@ -80,6 +80,10 @@ BZ_INLINE __u64 bz_rb_hash_string(struct bz_env* env, struct bz_rb_object* objec
   }
   if (address == 0) return 0;
   const struct bz_rb_span text = bz_rb_text_of(object, address, version);
+  // Such as "<main>". The kernel cannot read a file's page that a forked child has not touched.
+  const __u64 constant = BZ_RB_EMBEDDING | BZ_RB_STATIC;
+  if ((object->words[0] & constant) == constant)
+    return bz_mix(bz_mix(hash, text.size), text.data) | 1;
   return bz_hash_text(env, bz_mix(hash, text.size), text.data, text.size);
 }
 

@@ -68,7 +68,18 @@ BZ_ALWAYS_APART(int, read_collector, bz_rb, rb, (__u64 address), (address)) {
 BZ_INLINE bool begin(struct bz_env* env, struct bz_rb* rb) {
   const __u64 context = bz_rb_find_context(env, rb, env->thread_pointer);
   if (context == 0) return false;
+  __builtin_memset(rb->introduced, 0, sizeof rb->introduced);
   bz_push_extra(env, BZ_HEAP_ENTRY, rb->context.tag, read_collector(env, rb, context));
+  return true;
+}
+
+// Whether the code in hand is new to this stack. A recursion through blocks soon fills one.
+BZ_INLINE bool introduce(struct bz_rb* rb) {
+  const __u64 code = bz_mix(bz_mix(0, rb->address), rb->second & ~(__u64)BZ_RB_OF_CALL);
+  __u64* last = rb->introduced;
+  if (code == last[0] || code == last[1] || code == last[2] || code == last[3]) return false;
+  for (int i = 3; i > 0; --i) last[i] = last[i - 1];
+  last[0] = code;
   return true;
 }
 
@@ -78,7 +89,8 @@ BZ_APART int take_frame(struct bz_env* env, struct bz_rb* rb) {
   if (rb->address == 0) return true;
   if (rb->recalled == 0) bz_wake_if_new(env, rb->address + (rb->second >> 32));
   bz_push_heap(env, BZ_HEAP_CODE, rb->address, rb->second);
-  if (rb->within != 0) bz_push_extra(env, (enum bz_heap_tag)BZ_RB_WITHIN, rb->within, 0);
+  if (rb->within != 0 && introduce(rb))
+    bz_push_extra(env, (enum bz_heap_tag)BZ_RB_WITHIN, rb->within, 0);
   return true;
 }
 

@@ -105,8 +105,7 @@ class RubyProcess : public RuntimeProcess {
   using Key = std::pair<uint64_t, uint64_t>;
 
   static Key CodeKey(const bz_frame& frame) {
-    return Key(frame.first,
-               frame.second & ~uint64_t{BZ_RB_PLACE | BZ_RB_HAS_PLACE | BZ_RB_ENTERED});
+    return Key(frame.first, frame.second & ~uint64_t{BZ_RB_OF_CALL});
   }
 
   // Replaces the guess at the thread-local variables, once the dynamic linker has placed them.
@@ -199,7 +198,7 @@ class RubyProcess : public RuntimeProcess {
   int failed_checks_ = 0;
   uint64_t next_check_ = 0;
   RubyObjects objects_{process_, build_, bias_};
-  RubyCalls calls_{build_.places, bias_};
+  RubyCalls calls_{build_, bias_};
   LateRubyFrames late_frames_{process_, ruby_};
   RubyChain chain_;  // of the sample in hand
   NameCache::Table<RubyCode> code_{process_.cache()};

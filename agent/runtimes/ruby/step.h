@@ -75,6 +75,7 @@ struct bz_rb {
   // For bz_rb_recall and bz_rb_remember.
   __u64 generation;
   __u64 may_remember;
+  __u64 introduced[4];  // the last code that was pushed with its BZ_RB_WITHIN, latest first
   struct bz_rb_window frames;
   struct bz_rb_window values;
 };

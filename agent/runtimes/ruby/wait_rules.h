@@ -23,6 +23,9 @@ inline constexpr WaitRule kRubyWaitRules[] = {
      "Kernel#sleep|Thread::Queue#pop|Thread::ConditionVariable#wait"},
     {WaitReason::kWork, "^;block *|Kernel#loop;Thread::Queue#pop|Thread::SizedQueue#pop"},
 
+    // A native thread that has no Ruby thread to run, with RUBY_MN_THREADS or Ractors.
+    {WaitReason::kWork, "nt_start*|ractor_sched_deq*;rb_native_cond_wait"},
+
     // Puma.
     {WaitReason::kWork, "*Puma::ThreadPool#spawn_thread (*;Thread::ConditionVariable#wait"},
     {WaitReason::kWork,

@@ -3,7 +3,9 @@
 
 #include <random>
 
+#include "absl/strings/strip.h"
 #include "agent/runtimes/ruby/calls.h"
+#include "agent/runtimes/ruby/identity.h"
 #include "agent/unwind/search_step.h"
 #include "base/bytes.h"
 #include "base/text.h"
@@ -65,16 +67,20 @@ TEST_P(SavedRuby, DamageEndsInMarksAndPlaceholders) {
 }
 
 // A frame is a letter, and stacks are innermost first. Native ones are in lower case: e for
-// rb_vm_exec, l for its loop, j for generated code, and h for a helper in Ruby's library. A Ruby
-// frame that is entered is followed by a dot.
+// rb_vm_exec, l for its loop, j for generated code, g for the collector, and h for a helper in
+// Ruby's library. A Ruby frame that is entered is followed by a dot. A star is the collector's
+// mark.
 std::string Merge(absl::string_view native, absl::string_view ruby, uint8_t stop = BZ_STOP_ROOT,
                   uint64_t on_stack = 8) {
-  const RubyBuild::Places places = {.code = {'e', 8}, .entry = {'e', 1}, .loop = {'l', 1}};
-  RubyCalls calls(places, 0);
+  RubyBuild build;
+  build.places = {.code = {'e', 8}, .entry = {'e', 1}, .loop = {'l', 1}};
+  build.collector = {{'g', 1}};
+  RubyCalls calls(build, 0);
   calls.set_generated({{'j', 'j' + 1}});
   std::vector<bz_frame> frames;
   for (const char each : native) frames.push_back({uint8_t(each), 0, 8 * frames.size()});
-  RubyChain chain = {.on_stack = on_stack, .end = BZ_HEAP_END};
+  RubyChain chain = {
+      .on_stack = on_stack, .collecting = absl::ConsumePrefix(&ruby, "*"), .end = BZ_HEAP_END};
   for (const char each : ruby) {
     if (each == '.') chain.frames.back().pushed.second = BZ_RB_ENTERED;
     if (each != '.') chain.frames.push_back({{uint8_t(each), 1, 0}});
@@ -82,7 +88,8 @@ std::string Merge(absl::string_view native, absl::string_view ruby, uint8_t stop
   calls.Find(frames);
   calls.Place(chain, 1, frames, stop);
   std::string merged;
-  for (const bz_frame& frame : frames) merged += static_cast<char>(frame.first);
+  for (const bz_frame& frame : frames)
+    merged += frame.first == kRubyCollector ? '*' : static_cast<char>(frame.first);
   return stop == BZ_STOP_ROOT ? merged : merged + ": " + std::string(StopReason(stop));
 }
 
@@ -95,6 +102,31 @@ TEST(RubyCalls, EachRunTakesThePlaceOfItsCall) {
 TEST(RubyCalls, TheInnermostCallMayBeBeginningOrEnding) {
   EXPECT_EQ(Merge("ylez", "A.BC."), "yBCz");
   EXPECT_EQ(Merge("eylez", "BC."), "eyBCz");
+}
+
+TEST(RubyCalls, TheCollectorsMarkIsInsideWhatAllocates) {
+  EXPECT_EQ(Merge("xgygwlez", "*AB."), "xgyg*wABz");
+  EXPECT_EQ(Merge("xwlez", "*AB."), "*xwABz");
+  EXPECT_EQ(Merge("xlegwlez", "*A.B."), "*xAgwBz");  // in a finalizer
+}
+
+TEST(RubyStamp, OnlyAConstantsAddressStandsForItsText) {
+  constexpr uint64_t kString = 0x1000;
+  const auto hash = [](uint64_t flags, uint64_t data) {
+    const bz_rb_object string = {{BZ_RB_STRING | BZ_RB_EMBEDDING | flags, 0, 6, data}};
+    NameCache cache(0);
+    ProcessHandle process(cache, [&](int, uint64_t address, void* out, size_t size) {
+      if (address != kString) return false;
+      memset(out, 0, size);
+      memcpy(out, &string, std::min(size, sizeof string));
+      return true;
+    });
+    bz_rb_object read{};
+    return bz_rb_hash_string(process.env(), &read, 0, kString, 40);
+  };
+  EXPECT_EQ(hash(0, 0x9000), 0);
+  EXPECT_NE(hash(BZ_RB_STATIC, 0x9000), 0);
+  EXPECT_NE(hash(BZ_RB_STATIC, 0x9000), hash(BZ_RB_STATIC, 0x9008));
 }
 
 TEST(RubyCalls, MethodsInCNeedNoCall) { EXPECT_EQ(Merge("xyz", "A"), "xAyz"); }
