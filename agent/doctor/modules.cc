@@ -120,8 +120,10 @@ void AddRuntimeState(const ProcessImage& image, std::vector<ModuleReport>& modul
   const std::vector<bz_mapping> ranges = (*runtimes)->Ranges();
   for (const Runtime& runtime : Runtimes()) {
     if (std::ranges::count(ranges, runtime.stepper, &bz_mapping::stepper) == 0) continue;
-    report.unwinding.insert(report.unwinding.begin(), runtime.name);
-    report.names.insert(report.names.begin(), runtime.name);
+    for (std::vector<std::string>* sources : {&report.unwinding, &report.names}) {
+      std::erase(*sources, runtime.name);
+      sources->insert(sources->begin(), runtime.name);
+    }
   }
 }
 

@@ -70,6 +70,7 @@ def test_the_compiled_workload_is_of_todays_source():
 def test_known_chain(containers, version, settings, tmp_path):
     stacks = check_chain(start_shop(containers, version, "chain", **SETTINGS[settings]), tmp_path)
     assert f".NET: CoreCLR {version}\n" in stacks.log
+    assert "Background JIT thread: " in stacks.log, stacks.log
 
 
 @each

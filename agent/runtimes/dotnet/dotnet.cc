@@ -56,8 +56,9 @@ bool IsEventWait([[maybe_unused]] RemoteMemory& memory, [[maybe_unused]] uint64_
 RuntimeFacts FactsOf(int major) {
   RuntimeFacts facts;
   facts.notes[".NET"] = absl::StrCat("CoreCLR ", major);
+  // A method is first compiled on the thread that calls it, which no group counts.
   facts.thread_groups = {{"GC threads", {".NET Server GC", ".NET BGC", ".NET Background"}, {}},
-                         {"JIT threads", {".NET Tiered"}, {}}};
+                         {"Background JIT thread", {".NET Tiered"}, {}}};
   return facts;
 }
 
