@@ -23,7 +23,8 @@ def guest(tmp_path_factory):
 
 
 @pytest.mark.parametrize("command, lacking", [
-    *((name, f"'{name}'") for name in ("annotate", "view", "agent", "collector", "query", "upload", "migrate")),
+    *((name, f"'{name}'") for name in
+      ("annotate", "view", "agent", "collector", "query", "upload", "migrate")),
     ("record -o a.html touch ran", "web UI"),
     ("record -o a.firefox.json touch ran", "writer of Firefox's format"),
     ("fold a.jfr", "reader of JFR"),
