@@ -21,6 +21,6 @@ else()
   target_link_libraries(brazier PRIVATE collector daemon ui)
 endif()
 if(NOT BRAZIER_SANITIZE)
-  target_link_options(brazier PRIVATE -static)
+  target_link_options(brazier PRIVATE -static -Wl,--icf=all)  # identical functions are 0.7 MB
 endif()
 include(${PROJECT_SOURCE_DIR}/cmake/Install.cmake)
