@@ -92,7 +92,8 @@ def test_minified_express(containers, tmp_path):
         container = express.start_shop(containers, suspicion=suspicion)
         shops.record_shop(container.pid, tmp_path / f"{name}.data")
         container.remove()
-    check_first_sight(tmp_path, "handleCheckout", "scoreFraud", express.PROJECT, "LINE handleCheckout")
+    check_first_sight(tmp_path, "handleCheckout", "scoreFraud", express.PROJECT,
+                      "LINE handleCheckout")
 
 
 def test_annotate(containers, tmp_path):
