@@ -79,7 +79,7 @@ std::string TablesJson(const Profile& profile) {
   // The page only picks the frames, so the rules are written once.
   const auto choices = [&](StackId id) {
     std::string digits;
-    for (const Frames last : choice.Of(profile.stack(id))) digits += '0' + static_cast<int>(last);
+    for (const Frames last : choice.Of(profile.stack(id))) digits += "012"[static_cast<int>(last)];
     return Quoted(digits);
   };
   const auto thread = [&](ThreadId id) {
