@@ -24,20 +24,17 @@ set(CMAKE_CXX_FLAGS_RELWITHDEBINFO "-Oz -DNDEBUG")
 add_compile_options(-flto)  # which lets -Oz share code between files, and saves a tenth
 add_link_options(-flto -Wl,--icf=all -Wl,--wrap=bpf_object__open_mem)
 
-# For small/zstd_parts.cc. A name that this release of zstd lacks does no harm.
-function(brazier_stand_in function stand_in)
-  add_link_options(-Wl,--wrap=${function},--defsym=__wrap_${function}=${stand_in})
-endfunction()
+# Sends zstd's slower searches to small/zstd_parts.cc. It takes every entry to their two objects to
+# drop those. A name that this release of zstd lacks does no harm.
+set(entries ZSTD_dedicatedDictSearch_lazy_loadDictionary ZSTD_insertAndFindFirstIndex
+  ZSTD_row_update ZSTD_updateTree)
 foreach(search greedy lazy lazy2 btlazy2 btopt btultra btultra2)
   foreach(mode "" _extDict _dictMatchState _dedicatedDictSearch)
-    brazier_stand_in(ZSTD_compressBlock_${search}${mode} brazier_zstd_only_literals)
-    brazier_stand_in(ZSTD_compressBlock_${search}${mode}_row brazier_zstd_only_literals)
+    list(APPEND entries ZSTD_compressBlock_${search}${mode} ZSTD_compressBlock_${search}${mode}_row)
   endforeach()
 endforeach()
-foreach(version 05 06 07)
-  brazier_stand_in(ZSTDv${version}_decompress_usingDict brazier_zstd_refuse)
-  brazier_stand_in(ZBUFFv${version}_decompressContinue brazier_zstd_refuse)
-  brazier_stand_in(ZBUFFv${version}_decompressInitDictionary brazier_zstd_refuse)
+foreach(entry IN LISTS entries)
+  add_link_options(-Wl,--wrap=${entry},--defsym=__wrap_${entry}=brazier_zstd_no_search)
 endforeach()
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "riscv64" AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
