@@ -143,7 +143,7 @@ def test_exports_of_one_long_name_many_times(confined):
     assert len(file) < 200
     collector.post("/ingest", file, name="long")
     answers = at_once(*[export(collector, kind) for kind in ["folded", *FORMATS]])
-    assert [answer[0] for answer in answers] == [200] * 8
+    assert [answer[0] for answer in answers] == [200] * (1 + len(FORMATS))
     assert answers[0][1] == 16_000 * 16_001 + 2 and answers[3][1] > answers[0][1]
     assert collector.peak_bytes() < 100 * MIB
 

@@ -231,7 +231,7 @@ def test_query_command_explains_failures(shop):
     assert "character 6" in brazier("query", "{pod=cart}", status=2).stderr
     assert "not a time" in brazier("query", "{}", "--from", "noon", status=2).stderr
     assert "focus: bad regular" in brazier("query", "{}", "--focus", "(", "--url", shop.url,
-                                           status=1).stderr
+                                           status=2).stderr
     assert "no samples match" in brazier("query", "{}", "--url", shop.url).stderr
     assert "--url" in brazier("query", "{}", "--url", f"http://{shop.host}:1", status=1).stderr
 

@@ -1,5 +1,6 @@
 """Kubernetes tokens, against a real API server: users see their namespaces, agents their node."""
 
+import hashlib
 import http.client
 import json
 import ssl
@@ -160,10 +161,11 @@ def test_a_user_sees_only_allowed_namespaces_on_every_route(cluster):
 
 def test_a_pipeline_uploads_debug_files_only_for_its_own_namespace(cluster):
     _, collector, tokens = cluster
+    digest = hashlib.sha256(b"data").hexdigest()
 
     def post(who, namespace):
         return collector.request("POST", "debug-files/0123abcd", b"data", token=tokens[who],
-                                 namespace=namespace, digest="0" * 64, size=4, part=0).status
+                                 namespace=namespace, digest=digest, size=4, part=0).status
 
     assert [post("builder", namespace) for namespace in ("shop", "", "bank")] == [403, 403, 200]
     assert [post(who, "shop") for who in ("on-call", "admin", "nobody")] == [403, 403, 403]

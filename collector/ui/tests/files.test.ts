@@ -43,6 +43,7 @@ test("a new file starts without the old one's filters and errors", async (page, 
   await drop(page, { "notes.txt": "These are not stacks.\n" });
   await shows(page.locator(".toast"), "notes.txt: ");
   await drop(page, { "two.folded": "main;a 3\nmain;b 1\n" });
+  await titled(page, "two.folded");
   await shows(panel(page, "Graph"), "4 samples");
   assert.deepEqual([...stateOf(page).keys()], ["capture"]);
   assert.equal(await page.getByRole("alert").count(), 0);
