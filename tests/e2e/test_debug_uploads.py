@@ -193,4 +193,4 @@ def test_bad_uploads_are_refused(fleet, service, tmp_path):
     assert not listed(collector) and not (collector.data / "debug-files").exists()
     post(collector, "a" * 8, b"good")
     post(collector, "a" * 8, b"damaged", status=400, digest="a" * 64)
-    assert [each["size"] for each in collector.get("debug-files")["files"]] == [4]
+    assert [each["bytes"] for each in collector.get("debug-files")["files"]] == [4]

@@ -164,7 +164,7 @@ def test_a_target_that_exits_ends_the_capture(spawn):
 
 @pytest.mark.parametrize("words, message", [
     ([], "say what to record"),
-    (["-p", os.getpid(), "-d", "30"], "In perf, -d"),
+    (["-p", os.getpid(), "-d", "30"], "give a number and a unit"),
     (["-p", os.getpid(), "-o", "out.png"], "png"),
     (["-p", os.getpid(), "-F", "0"], "from 1 to"),
     (["-p", os.getpid(), "--sampler", "magic"], "auto, bpf or perf"),
