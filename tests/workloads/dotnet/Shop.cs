@@ -257,7 +257,7 @@ static class Waits {
   public static void Start() {
     var holder = new Thread(Hold) {Name = "holder"};
     holder.Start();
-    while (Monitor.TryEnter(Ledger)) Monitor.Exit(Ledger);
+    for (; Monitor.TryEnter(Ledger); Thread.Sleep(10)) Monitor.Exit(Ledger);
     new Thread(Post) {Name = "poster"}.Start();
     using var timer = new Timer(_ => ++Program.Sink, null, 0, 200);
     Console.WriteLine("waiting");
