@@ -10,7 +10,8 @@ set(BRAZIER_LEFT_OUT
   agent/daemon agent/pods agent/uplink collector profile/formats/foreign profile/otlp proto
   agent/events/processor_events.cc
   agent/pipeline/detour.cc agent/runtimes/v8/script_maps.cc agent/symbols/source_maps
-  agent/runtimes/dotnet agent/runtimes/php agent/runtimes/ruby
+  agent/runtimes/beam agent/runtimes/dotnet agent/runtimes/luajit agent/runtimes/perl
+  agent/runtimes/php agent/runtimes/ruby
   base/log.cc base/http/client_tls.cc base/http/multipart.cc
   base/http/server.cc base/http/server_tls.cc base/http/server_types.cc
   cli/agent.cc cli/annotate.cc cli/collector.cc cli/support/html_output.cc cli/migrate.cc
