@@ -98,6 +98,8 @@ constexpr Route kRoutes[] = {
     {"POST", "/querier.v1.QuerierService/SelectMergeStacktraces", Who::kUser, true,
      QuerierStacktraces},
     {"POST", "/querier.v1.QuerierService/SelectMergeProfile", Who::kUser, true, QuerierProfile},
+    {"POST", "/querier.v1.QuerierService/SelectMergeSpanProfile", Who::kUser, true,
+     QuerierSpanProfile},
     {"POST", "/querier.v1.QuerierService/Diff", Who::kUser, true, QuerierDiff},
 };
 

@@ -5,21 +5,59 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "base/text.h"
 #include "profile/selector.h"
+#include "profile/trace_ids.h"
 
 namespace brazier {
+namespace {
+
+constexpr char kPrefix[] = "attribute.";
+constexpr char kSpanName[] = "span_name";
+
+void SpellId(Labels& attributes, const char* name, decltype(ParseTraceId) parse) {
+  auto given = attributes.extract(name);
+  if (!given) return;
+  if (const std::optional<TraceIds> ids = parse(given.mapped()))
+    return PutTraceIds(*ids, attributes);
+  attributes.try_emplace(kPrefix + given.key(), std::move(given.mapped()));
+}
+
+void AdoptSdkNames(Labels& labels) {
+  // Pyroscope's earlier name for a span's id.
+  if (auto old = labels.extract("profile_id")) labels.try_emplace(kSpanId, std::move(old.mapped()));
+  // Datadog's ids are decimal, and negative where a label's number has wrapped.
+  labels.erase("local root span id");
+  if (const auto decimal = labels.extract("span id")) {
+    TraceIds ids;
+    if (int64_t wrapped = 0; absl::SimpleAtoi(decimal.mapped(), &wrapped)) ids.span = wrapped;
+    if (ids.span != 0 || absl::SimpleAtoi(decimal.mapped(), &ids.span))
+      labels.try_emplace(kSpanId, ids.SpanText());
+  }
+  // Pyroscope's SDKs give the name of a process's root span, which is its route.
+  for (const char* name : {"trace endpoint", "http.route", kSpanName}) {
+    if (const auto route = labels.find(name); route != labels.end())
+      labels.try_emplace(kEndpoint, route->second);
+  }
+  labels.erase("trace endpoint");
+}
+
+}  // namespace
 
 bool IsAttribute(absl::string_view name) {
-  return name == "endpoint" || name == "peer" || name == "class" ||
-         (absl::StartsWith(name, "attribute.") && name.size() <= kMaxAttributeName &&
-          IsLabelName(name));
+  return name == kEndpoint || name == "peer" || name == "class" || name == kTraceId ||
+         name == kSpanId || name == kSpanName ||
+         (absl::StartsWith(name, kPrefix) && name.size() <= kMaxAttributeName && IsLabelName(name));
 }
 
 void LimitAttributes(Labels& attributes) {
   std::erase_if(attributes,
                 [](const auto& each) { return each.second.empty() || !IsAttribute(each.first); });
-  while (attributes.size() > kMaxAttributes) attributes.erase(std::prev(attributes.end()));
+  SpellId(attributes, kTraceId, ParseTraceId);
+  SpellId(attributes, kSpanId, ParseSpanId);
+  while (attributes.size() > kMaxAttributes)  // every other name comes after "b"
+    attributes.erase(std::prev(attributes.lower_bound("b")));
   for (auto& [name, value] : attributes) {
     value = ValidUtf8(value.substr(0, 2 * kMaxAttributeValue));
     if (value.size() <= kMaxAttributeValue) continue;
@@ -30,6 +68,7 @@ void LimitAttributes(Labels& attributes) {
 }
 
 Labels TakeAttributes(Labels& labels) {
+  AdoptSdkNames(labels);
   Labels attributes;
   for (auto next = labels.begin(); next != labels.end();) {
     const auto each = next++;

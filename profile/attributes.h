@@ -12,15 +12,20 @@ inline constexpr size_t kMaxAttributes = 16;  // of one sample
 inline constexpr size_t kMaxAttributeName = 128;
 inline constexpr size_t kMaxAttributeValue = 256;
 
-// "endpoint", "peer", "class", or a label's name that starts with "attribute.". The name alone
-// decides, so that no query reads samples to find out, and no attribute can pass for a `namespace`.
+inline constexpr char kEndpoint[] = "endpoint";
+
+// "endpoint", "peer", "class", "span_name", those of trace_ids.h, or a label's name that starts
+// with "attribute.". The name alone decides, so that no query reads samples to find out, and no
+// attribute can pass for a `namespace`.
 bool IsAttribute(absl::string_view name);
 
-// Drops other names and empty values, and then the last names beyond the limit. A long value is cut
-// and ends in "...".
+// Drops other names and empty values, and then the last "attribute." names beyond the limit. A long
+// value is cut and ends in "...". An id is spelt as trace_ids.h says; a value that is none moves to
+// "attribute.trace_id" or "attribute.span_id".
 void LimitAttributes(Labels& attributes);
 
-// Moves the attributes out of a mix of both. What a name may not hold becomes '_'.
+// Moves the attributes out of a mix of both, and knows tracing SDKs' names for them. What a name
+// may not hold becomes '_'.
 Labels TakeAttributes(Labels& labels);
 
 // The series' label of that name, or else the sample's attribute, or "".

@@ -193,7 +193,8 @@ absl::StatusOr<GroupBy> ParseGroupBy(absl::string_view text) {
       return absl::InvalidArgumentError(
           absl::StrCat("cannot group by '", key,
                        "'; the keys are container, process and thread; the attributes endpoint, "
-                       "peer, class and attribute.NAME, of letters, digits, '_' and '.'; or none"));
+                       "trace_id, span_id, span_name, peer, class and attribute.NAME, of letters, "
+                       "digits, '_' and '.'; or none"));
     }
   }
   return group_by;

@@ -127,6 +127,7 @@ Answer QuerierStats(Call& call);
 Answer QuerierSelectSeries(Call& call);
 Answer QuerierStacktraces(Call& call);
 Answer QuerierProfile(Call& call);
+Answer QuerierSpanProfile(Call& call);
 Answer QuerierDiff(Call& call);
 
 }  // namespace brazier

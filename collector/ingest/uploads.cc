@@ -13,6 +13,7 @@
 #include "collector/ingest/coarsening.h"
 #include "collector/store/frame_text.h"
 #include "collector/store/threads.h"
+#include "profile/attributes.h"
 #include "profile/fold.h"
 #include "profile/levels.h"
 #include "profile/merge.h"
@@ -159,6 +160,32 @@ void MoveTo(Profile& profile, int64_t first, int64_t start) {
   }
 }
 
+// SDKs that send a profile for each set of tags put these among the labels, where they would make a
+// series of each request.
+constexpr const char* kRequestTags[] = {"profile_id", "span_id", "trace_id", "span_name"};
+
+absl::Status TagSamples(Profile& profile, const Labels& labels) {
+  Labels tags;
+  for (const char* name : kRequestTags) {
+    if (labels.contains(name)) tags[name] = labels.at(name);
+  }
+  if (tags.empty()) return absl::OkStatus();
+  tags = TakeAttributes(tags);
+  LimitAttributes(tags);
+  std::vector<std::optional<AttributesId>> tagged(profile.attributes_count());
+  for (Sample& sample : profile.samples) {
+    std::optional<AttributesId>& id = tagged[Index(sample.attributes)];
+    if (!id) {
+      RETURN_IF_ERROR(ReserveMemory());
+      Labels attributes = profile.attributes(sample.attributes);
+      attributes.insert(tags.begin(), tags.end());
+      id = profile.AddAttributes(std::move(attributes));
+    }
+    sample.attributes = *id;
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Labels> ParseApplication(absl::string_view name) {
@@ -209,10 +236,11 @@ absl::StatusOr<Profile> PrepareUpload(Profile profile, const Upload& upload) {
     // A label of the samples would make a series that some snapshots lack, and so spoil the mean.
     if (IsLevel(series.event) && upload.labels.contains("service_name")) series.labels.clear();
     for (const auto& [name, value] : upload.labels) series.labels[name] = value;
-    // The first two speak to Pyroscope's server. The rest would make a series of each request.
-    for (const char* name : {"__name__", "__delta__", "profile_id", "span_id", "trace_id"})
-      series.labels.erase(name);
+    // These speak to Pyroscope's server.
+    for (const char* name : {"__name__", "__delta__"}) series.labels.erase(name);
+    for (const char* name : kRequestTags) series.labels.erase(name);
   });
+  RETURN_IF_ERROR(TagSamples(profile, upload.labels));
   MarkSnapshots(profile);
   return profile;
 }

@@ -8,6 +8,7 @@
 #include "profile/formats/common/reader.h"
 #include "profile/otlp/conventions.h"
 #include "profile/otlp/layout.h"
+#include "profile/otlp/links.h"
 #include "profile/otlp/otlp.h"
 
 namespace brazier {
@@ -38,7 +39,7 @@ class RequestReader {
   void Read(Message request) {
     size_t entries = 0;
     for (const uint32_t table :
-         {kMappings, kLocations, kFunctions, kStrings, kAttributes, kStacks}) {
+         {kMappings, kLocations, kFunctions, kLinks, kStrings, kAttributes, kStacks}) {
       request.Child(kRequestDictionary).ForEach(table, [&](Message entry) {
         if (++entries > options_.max_bytes / kBytesPerEntry)
           throw absl::ResourceExhaustedError("the profile has more entries than memory allows");
@@ -117,6 +118,7 @@ class RequestReader {
       const auto [owner, added] = owners.try_emplace(entry.Numbers(kSampleAttributes));
       if (added) owner->second = Owner(series, of_resource, Lookup(owner->first));
       const StackId stack = Stack(entry.Number(kSampleStack));
+      const AttributesId attributes = Linked(owner->second.attributes, entry.Number(kSampleLink));
       std::vector<uint64_t> values = entry.Numbers(kSampleValues);
       std::vector<uint64_t> times = entry.FixedNumbers(kSampleTimes);
       if (values.empty()) values.resize(times.size(), 1);
@@ -128,6 +130,7 @@ class RequestReader {
         sample.time = static_cast<int64_t>(times[i]);
         sample.weight = static_cast<int64_t>(values[i]);
         sample.stack = stack;
+        sample.attributes = attributes;
         if (counts) sample.count = sample.weight;
         if (!counts && series.period > 0)
           sample.count = std::max<int64_t>(1, sample.weight / series.period);
@@ -159,6 +162,16 @@ class RequestReader {
     return {.thread = profile_.AddThread(thread),
             .series = profile_.AddSeries(series),
             .attributes = attributes};
+  }
+
+  AttributesId Linked(AttributesId id, uint64_t link) {
+    const std::optional<TraceIds> ids = ReadLink(Entry(kLinks, link));
+    if (!ids) Fail("a link's trace id is not of 16 bytes, or its span id not of 8");
+    if (ids->empty()) return id;
+    Labels attributes = profile_.attributes(id);
+    for (const auto& [name, value] : attributes) Charge(name.size() + value.size());
+    PutTraceIds(*ids, attributes);
+    return profile_.AddAttributes(std::move(attributes));
   }
 
   StackId Stack(uint64_t index) {

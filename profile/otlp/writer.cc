@@ -9,6 +9,7 @@
 #include "profile/formats/common/wire.h"
 #include "profile/otlp/conventions.h"
 #include "profile/otlp/fields.h"
+#include "profile/otlp/links.h"
 #include "profile/otlp/otlp.h"
 
 namespace brazier {
@@ -25,10 +26,7 @@ class DictionaryWriter {
   DictionaryWriter() {
     for (const uint32_t table : {kMappings, kLocations, kFunctions, kStrings, kAttributes, kStacks})
       Intern(table, "");
-    Add(kLinks, [](Writer& link) {
-      Put(link, kLinkTrace, std::string(16, '\0'));
-      Put(link, kLinkSpan, std::string(8, '\0'));
-    });
+    Link({});
   }
 
   template <typename Fill>
@@ -40,6 +38,8 @@ class DictionaryWriter {
   }
 
   uint64_t String(absl::string_view text) { return Intern(kStrings, ValidUtf8(text)); }
+
+  uint64_t Link(const TraceIds& ids) { return Intern(kLinks, WriteLink(ids)); }
 
   template <typename Value>
   uint64_t Attribute(absl::string_view key, uint32_t field, Value value) {
@@ -135,8 +135,10 @@ class RequestWriter {
       PutMessage(out, kProfileSamples, [&](Writer& sample) {
         const auto& [stack, thread, attributes] = entry.first;
         Put(sample, kSampleStack, Stack(stack));
-        Put(sample, kSampleAttributes,
-            SampleAttributes(profile_.thread(thread), profile_.attributes(attributes)));
+        Labels others = profile_.attributes(attributes);
+        const TraceIds ids = TakeTraceIds(others);
+        Put(sample, kSampleAttributes, SampleAttributes(profile_.thread(thread), others));
+        if (!ids.empty()) Put(sample, kSampleLink, dictionary_.Link(ids));
         Put(sample, kSampleValues, entry.second.values);
         sample.add_packed_fixed64(kSampleTimes, times.begin(), times.end());
       });

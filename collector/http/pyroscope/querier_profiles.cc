@@ -10,12 +10,14 @@
 #include "profile/call_tree.h"
 #include "profile/formats/pprof.h"
 #include "profile/levels.h"
+#include "profile/trace_ids.h"
 #include "proto/pyroscope.pb.h"
 
 namespace brazier {
 namespace {
 
 constexpr int64_t kMaxSeriesLines = 10'000;
+constexpr int kMaxIds = 1000;
 
 // What the three kinds of request have in common.
 struct Selected {
@@ -23,13 +25,28 @@ struct Selected {
   Query query;
 };
 
+// An empty list leaves the selector as it is.
+absl::Status SelectIds(const char* name, const google::protobuf::RepeatedPtrField<std::string>& ids,
+                       Selector& selector) {
+  const bool traces = name == absl::string_view(kTraceId);
+  const char* const field = traces ? "traceIdSelector" : "spanSelector";
+  if (ids.size() > kMaxIds) return BadParameter(field, "give at most 1,000 ids");
+  std::vector<std::string> values;
+  for (const std::string& text : ids) {
+    const std::optional<TraceIds> id = traces ? ParseTraceId(text) : ParseSpanId(text);
+    if (!id || id->empty())
+      return BadParameter(field, absl::StrCat("give ids of ", traces ? 32 : 16, " hex digits"));
+    values.push_back(traces ? id->TraceText() : id->SpanText());
+  }
+  return values.empty() ? absl::OkStatus() : selector.Restrict(name, values);
+}
+
 template <typename Request>
 absl::StatusOr<Selected> Select(Call& call, const Request& request) {
-  bool by_id = false;
-  if constexpr (requires { request.profile_id_selector(); })
-    by_id = !request.profile_id_selector().empty() || !request.trace_id_selector().empty();
-  if constexpr (requires { request.span_selector(); }) by_id |= !request.span_selector().empty();
-  if (by_id) return absl::UnimplementedError("Brazier keeps no ids of profiles, traces or spans");
+  if constexpr (requires { request.profile_id_selector(); }) {
+    if (!request.profile_id_selector().empty())
+      return absl::UnimplementedError("Brazier keeps no ids of profiles");
+  }
   if (!request.stack_trace_selector().call_site().empty())
     return absl::UnimplementedError("selecting by call site is not supported");
   if (request.start() <= 0 || request.end() < request.start() || request.end() >= kEndOfTime)
@@ -45,6 +62,10 @@ absl::StatusOr<Selected> Select(Call& call, const Request& request) {
   if (!series.selector.Take(of_type).Matches(of_type))
     return BadParameter("labelSelector", "it names another type than profileTypeID");
   RETURN_IF_ERROR(call.Narrow(series.selector, ""));
+  if constexpr (requires { request.trace_id_selector(); })
+    RETURN_IF_ERROR(SelectIds(kTraceId, request.trace_id_selector(), series.selector));
+  if constexpr (requires { request.span_selector(); })
+    RETURN_IF_ERROR(SelectIds(kSpanId, request.span_selector(), series.selector));
   return selected;
 }
 
@@ -171,6 +192,23 @@ absl::Status PutFlameGraph(const Call& call, const Profile& profile, const Profi
   return absl::OkStatus();
 }
 
+Answer MergeStacktraces(Call& call, const pyroscope::StacktracesRequest& request) {
+  const bool as_pprof = request.format() == request.PROFILE_FORMAT_PPROF;
+  if (!as_pprof && request.format() > request.PROFILE_FORMAT_FLAMEGRAPH)
+    return absl::UnimplementedError("that format is not supported; ask for a flame graph or pprof");
+  ASSIGN_OR_RETURN(const Selected selected, Select(call, request));
+  ASSIGN_OR_RETURN(const Profile profile, ProfileFor(call, selected));
+  pyroscope::StacktracesResponse response;
+  if (as_pprof) {
+    RETURN_IF_ERROR(
+        PutPprof(call, profile, selected.type, *response.mutable_pprof()->mutable_profile()));
+  } else {
+    RETURN_IF_ERROR(
+        PutFlameGraph(call, profile, nullptr, request.max_nodes(), *response.mutable_flamegraph()));
+  }
+  return ConnectAnswer(call, response);
+}
+
 }  // namespace
 
 Answer QuerierSelectSeries(Call& call) {
@@ -214,20 +252,22 @@ Answer QuerierSelectSeries(Call& call) {
 Answer QuerierStacktraces(Call& call) {
   pyroscope::StacktracesRequest request;
   RETURN_IF_ERROR(ReadConnect(call, request));
-  const bool as_pprof = request.format() == request.PROFILE_FORMAT_PPROF;
-  if (!as_pprof && request.format() > request.PROFILE_FORMAT_FLAMEGRAPH)
-    return absl::UnimplementedError("that format is not supported; ask for a flame graph or pprof");
-  ASSIGN_OR_RETURN(const Selected selected, Select(call, request));
-  ASSIGN_OR_RETURN(const Profile profile, ProfileFor(call, selected));
-  pyroscope::StacktracesResponse response;
-  if (as_pprof) {
-    RETURN_IF_ERROR(
-        PutPprof(call, profile, selected.type, *response.mutable_pprof()->mutable_profile()));
-  } else {
-    RETURN_IF_ERROR(
-        PutFlameGraph(call, profile, nullptr, request.max_nodes(), *response.mutable_flamegraph()));
-  }
-  return ConnectAnswer(call, response);
+  return MergeStacktraces(call, request);
+}
+
+Answer QuerierSpanProfile(Call& call) {
+  pyroscope::SpanProfileRequest asked;
+  RETURN_IF_ERROR(ReadConnect(call, asked));
+  if (asked.span_selector().empty()) return BadParameter("spanSelector", "give a span's id");
+  pyroscope::StacktracesRequest request;
+  request.set_profile_typeid(asked.profile_typeid());
+  request.set_label_selector(asked.label_selector());
+  *request.mutable_span_selector() = asked.span_selector();
+  request.set_start(asked.start());
+  request.set_end(asked.end());
+  request.set_max_nodes(asked.max_nodes());
+  request.set_format(asked.format());
+  return MergeStacktraces(call, request);
 }
 
 Answer QuerierProfile(Call& call) {

@@ -1,5 +1,6 @@
 #include "profile/attributes.h"
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "profile/formats/formats.h"
 #include "profile/merge.h"
@@ -42,6 +43,23 @@ TEST(Attributes, SurviveEachFormatThatHasThemAndMakeNoSeries) {
   }
 }
 
+TEST(Attributes, IdsSurviveEachFormatAndAreLinksInOtlp) {
+  Profile profile = Requests();
+  const std::string trace = "4bf92f3577b34da6a3ce929d0e0e4736", span = "00f067aa0ba902b7";
+  profile.samples[0].attributes =
+      profile.AddAttributes({{"endpoint", "/pay"}, {"trace_id", trace}, {"span_id", span}});
+  profile.samples[1].attributes = profile.AddAttributes({{"span_id", span}});
+  const std::string otlp = WriteOtlp(profile, profile.samples);
+  EXPECT_NE(otlp.find(absl::HexStringToBytes("0a10" + trace + "1208" + span)), otlp.npos);
+  EXPECT_EQ(otlp.find(span), otlp.npos);
+  for (const auto& back : {ReadProfile(*WriteProfile(profile, "data")),
+                           ReadProfile(*WriteProfile(profile, "pprof")), ReadOtlp(otlp, 1 << 30)}) {
+    ASSERT_OK(back.status());
+    EXPECT_EQ(*WriteProfile(*back, "folded", {.group_by = *ParseGroupBy("trace_id,span_id")}),
+              absl::StrCat(span, ";serve 1\n", trace, ";", span, ";serve 1\nserve 20001\n"));
+  }
+}
+
 TEST(Attributes, ALabelOfTheirNameComesFirstInEachFormat) {
   Profile profile = Requests();
   EditSeries(profile, [](Series& series) { series.labels["endpoint"] = "/all"; });
@@ -66,6 +84,48 @@ TEST(Attributes, KeepToTheirLimits) {
   EXPECT_EQ(kept.size(), kMaxAttributes);
   EXPECT_EQ(kept.at("attribute.0"), std::string(252, 'x') + "...");
   EXPECT_EQ(profile.AddAttributes({{"namespace", "shop"}, {"peer", ""}}), AttributesId{});
+}
+
+Labels Limited(Labels attributes) {
+  LimitAttributes(attributes);
+  return attributes;
+}
+
+TEST(Attributes, SpellIdsOneWay) {
+  EXPECT_EQ(
+      Limited({{"trace_id", "4BF92F3577B34DA6A3CE929D0E0E4736"}, {"span_id", "00F067AA0BA902B7"}}),
+      (Labels{{"trace_id", "4bf92f3577b34da6a3ce929d0e0e4736"}, {"span_id", "00f067aa0ba902b7"}}));
+  EXPECT_EQ(Limited({{"trace_id", "a3ce929d0e0e4736"}}),
+            (Labels{{"trace_id", "0000000000000000a3ce929d0e0e4736"}}));
+  EXPECT_EQ(Limited({{"trace_id", std::string(32, '0')}, {"span_id", std::string(16, '0')}}),
+            Labels());
+  for (const char* other :
+       {"order-7", "-0f067aa0ba902b7", "0xf067aa0ba902b7", " 0f067aa0ba902b7"}) {
+    EXPECT_EQ(Limited({{"trace_id", other}, {"span_id", other}}),
+              (Labels{{"attribute.trace_id", other}, {"attribute.span_id", other}}));
+  }
+}
+
+TEST(Attributes, KeepTheRequestsOwnWhenThereAreTooMany) {
+  const Labels request = {
+      {"endpoint", "/pay"}, {"trace_id", std::string(32, 'a')}, {"span_id", std::string(16, 'b')}};
+  Labels attributes = request;
+  for (int i = 10; i < 40; ++i) attributes[absl::StrCat("attribute.", i)] = "v";
+  EXPECT_TRUE(std::ranges::includes(Limited(attributes), request));
+}
+
+TEST(Attributes, TakeTheNamesOfTracingSdks) {
+  Labels pyroscope = {{"profile_id", "00f067aa0ba902b7"}, {"span_name", "GET /pay"}};
+  EXPECT_EQ(TakeAttributes(pyroscope), (Labels{{"span_id", "00f067aa0ba902b7"},
+                                               {"span_name", "GET /pay"},
+                                               {"endpoint", "GET /pay"}}));
+  EXPECT_EQ(pyroscope, Labels());
+  for (const char* id : {"18446744073709551614", "-2"}) {
+    Labels datadog = {{"span id", id}, {"local root span id", "7"}, {"trace endpoint", "/pay"}};
+    EXPECT_EQ(TakeAttributes(datadog),
+              (Labels{{"span_id", "fffffffffffffffe"}, {"endpoint", "/pay"}}));
+    EXPECT_EQ(datadog, Labels());
+  }
 }
 
 TEST(FrameKinds, KeepTheirStoredNumbers) {
