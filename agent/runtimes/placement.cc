@@ -11,17 +11,15 @@ bool IsCode(const bz_frame& frame) { return bz_tag_of(frame.first) == BZ_HEAP_CO
 
 bool IsNative(const bz_frame& frame) { return frame.kind == BZ_STEPPER_NATIVE; }
 
-// The native frame whose part of the stack has this address, or their number if none is known to.
-size_t FindHolder(absl::Span<const bz_frame> native, size_t from, uint64_t address) {
+}  // namespace
+
+size_t HeapPlacement::FindHolder(Frames native, uint64_t address, size_t from) {
   for (size_t i = from; i + 1 < native.size(); ++i) {
     if (!IsNative(native[i]) || address < native[i].second) continue;
-    if (const uint64_t end = HeapPlacement::EndOf(native, i); address < end && end != UINT64_MAX)
-      return i;
+    if (const uint64_t end = EndOf(native, i); address < end && end != UINT64_MAX) return i;
   }
   return native.size();
 }
-
-}  // namespace
 
 uint64_t HeapPlacement::EndOf(Frames native, size_t index) {
   const auto* caller = std::find_if(native.begin() + index + 1, native.end(), IsNative);
@@ -44,6 +42,15 @@ void HeapPlacement::LearnCallers(Frames native) {
       callers_.insert(uint64_t{native[i + 1].first});
     }
   }
+}
+
+const std::vector<HeapPlacement::Call>& HeapPlacement::FindCalls(Frames native) {
+  LearnCallers(native);
+  calls_.clear();
+  for (size_t i = 0; i < native.size(); ++i) {
+    if (IsInterpreter(native, i)) calls_.push_back({i, native[i].second, EndOf(native, i)});
+  }
+  return calls_;
 }
 
 size_t HeapPlacement::FindInterpreter(Frames native, size_t from) const {
@@ -75,7 +82,7 @@ void HeapPlacement::Place(Frames heap, std::vector<bz_frame>& frames, uint8_t& s
     const size_t run = has_entries_ ? std::ranges::find_if_not(heap, IsCode) - heap.begin() : 1;
     const bool marked = has_entries_ && run < heap.size();
     const uint64_t entry = marked ? bz_untagged(heap[run].first) : 0;
-    size_t place = marked ? FindHolder(native, next, entry) : FindInterpreter(native, next);
+    size_t place = marked ? FindHolder(native, entry, next) : FindInterpreter(native, next);
     // Where the native walk ended early, the remaining frames go beyond it.
     if (place == native.size() && stop == BZ_STOP_ROOT) place = FindInterpreter(native, next);
     if (run > 0) {

@@ -9,9 +9,8 @@ namespace {
 
 // What the registers held in the native frame with this stack pointer, as far as is known.
 std::vector<uint64_t> RegistersAt(const SampledThread& thread, uint64_t sp) {
-  const auto walk = std::ranges::find(*thread.steps, sp,
-                                      [](const bz_walk& each) { return each.regs[BZ_REG_SP]; });
-  if (walk == thread.steps->end()) return {};
+  const bz_walk* walk = StateAt(thread, sp);
+  if (walk == nullptr) return {};
   uint32_t kept = 1U << BZ_REG_FP;  // by a callee
   for (int i = 0; i < BZ_SAVED_REGISTERS; ++i) kept |= 1U << bz_saved_register(i);
   const uint32_t known = walk->after_call != 0 ? walk->known & kept : walk->known;
@@ -23,6 +22,12 @@ std::vector<uint64_t> RegistersAt(const SampledThread& thread, uint64_t sp) {
 }
 
 }  // namespace
+
+const bz_walk* StateAt(const SampledThread& thread, uint64_t sp) {
+  const auto walk = std::ranges::find(*thread.steps, sp,
+                                      [](const bz_walk& each) { return each.regs[BZ_REG_SP]; });
+  return walk != thread.steps->end() ? &*walk : nullptr;
+}
 
 Traces::Traces(const SampledThread& thread, uint64_t start, uint64_t end)
     : registers(RegistersAt(thread, start)), all(registers) {

@@ -8,6 +8,10 @@
 
 namespace brazier {
 
+// The state of the host's walk at the native frame with this stack pointer. Null if the kernel
+// stepped that one.
+const bz_walk* StateAt(const SampledThread& thread, uint64_t sp);
+
 // The words of the native frames that have the stack from `start` to `end`. Those of their callees
 // may be left from other calls. The thread must have a copy of its stack.
 struct Traces {

@@ -41,7 +41,7 @@ std::string Cell(SortKey key, const Profile& profile, const Sample& sample, cons
     case SortKey::kPid:
       return absl::StrCat(thread.tid, ":", Known(profile.string(thread.name)));
     case SortKey::kDso:
-      return Known(BaseName(profile.string(frame.module)));
+      return Known(BaseName(SharedObjectOf(profile, frame)));
     case SortKey::kSymbol:
       return (frame.kind == FrameKind::kKernel ? "[k] " : "[.] ") + NameOf(profile, frame);
     case SortKey::kSourceLine:

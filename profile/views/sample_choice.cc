@@ -58,9 +58,17 @@ size_t OwnDepth(const Profile& profile, absl::Span<const FrameId> stack) {
   return depth;
 }
 
+std::string SharedObjectOf(const Profile& profile, const Frame& frame) {
+  const absl::string_view module = profile.string(frame.module);
+  const bool is_runtimes = frame.kind != FrameKind::kNative && frame.kind != FrameKind::kKernel &&
+                           frame.kind != FrameKind::kIncomplete && frame.kind != FrameKind::kState;
+  return module.empty() && is_runtimes ? absl::StrCat("[", NamesOf(frame.kind).id, "]")
+                                       : std::string(module);
+}
+
 bool SampleChoice::Takes(const Profile& profile, ThreadId id, const Frame& frame) const {
   const Thread& thread = profile.thread(id);
-  const absl::string_view module = profile.string(frame.module);
+  const std::string module = SharedObjectOf(profile, frame);
   // We call it [kernel], and perf [kernel.kallsyms] or [kernel.vmlinux].
   const auto is_kernel = [](absl::string_view name) { return absl::StartsWith(name, "[kernel"); };
   return Allows(comms, profile.string(thread.name)) &&

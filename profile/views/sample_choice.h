@@ -14,6 +14,9 @@ namespace brazier {
 // code, and no state. `stack` is not empty.
 size_t OwnDepth(const Profile& profile, absl::Span<const FrameId> stack);
 
+// A frame's module. Code that a runtime has loaded or made has none, and goes by its kind.
+std::string SharedObjectOf(const Profile& profile, const Frame& frame);
+
 // Each list that is not empty must have the name.
 struct SampleChoice {
   std::vector<std::string> comms, pids, tids;

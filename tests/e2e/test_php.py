@@ -53,6 +53,7 @@ def test_known_chain(containers, version, mode, tmp_path):
     assert has_lines(tmp_path / "out.data", "work") == (mode == "plain")
     if mode == "plain":
         check_lines(tmp_path / "out.data", SOURCES / "php/chain.php")
+        assert "[php]" in brazier("report", "--sort", "dso", tmp_path / "out.data").stdout
         assert re.search("named by .*PHP", doctor(container))
 
 

@@ -67,7 +67,7 @@ class CPythonProcess : public RuntimeProcess {
     // Nothing has shown that a later version's threads can be found, so a miss is to be marked.
     if (build_.later && heap.size() == 1 && bz_tag_of(heap[0].first) == BZ_HEAP_END) heap.clear();
     placement_.Place(heap, frames, stop);
-    if (!exact && !heap.empty() && stop == BZ_STOP_ROOT) stop = BZ_STOP_READ_LATE;
+    if (!exact && !heap.empty()) MarkReadLate(stop);
   }
 
   SharedNames Name(const bz_frame& frame) override {

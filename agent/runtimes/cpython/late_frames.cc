@@ -7,29 +7,10 @@ namespace {
 
 constexpr uint64_t kLongestCall = 10;  // bytes of bytecode, with the instruction's cache
 
-// The thread runs on while it is read, and a brief function is there for only some of the time.
-constexpr int kReadings = 4;
-
-bool EndsWith(const PythonChain& chain, const PythonChain& outer) {
-  const auto same = [](const PythonChain::Frame& a, const PythonChain::Frame& b) {
-    return a.address == b.address && a.code == b.code;
-  };
-  return !std::ranges::search(chain.frames, outer.frames, same).empty();
-}
-
 }  // namespace
 
-std::vector<LatePythonFrames::Call> LatePythonFrames::FindCalls(absl::Span<const bz_frame> native) {
-  placement_.LearnCallers(native);
-  std::vector<Call> calls;
-  for (size_t i = 0; i < native.size(); ++i) {
-    if (!placement_.IsInterpreter(native, i)) continue;
-    calls.push_back({native[i].second, HeapPlacement::EndOf(native, i)});
-  }
-  return calls;
-}
-
-PythonChain LatePythonFrames::Read(const SampledThread& thread) {
+PythonChain LatePythonFrames::Read() {
+  const SampledThread& thread = process_.thread();
   const auto read = [&](uint64_t pointer) {
     return reader_.Read(pointer, thread.tid, thread.start.max_depth);
   };
@@ -60,12 +41,12 @@ bool LatePythonFrames::IsVouchedFor(const PythonChain::Frame& frame, const Trace
                              [&](uint64_t word) { return word - frame.bytecode <= 2 * units; });
 }
 
-// Whether the frames from `first` outwards ran in these calls. Unless the native walk is `whole`,
+// Whether the frames from `first` outwards ran in these calls. Unless the native walk is whole,
 // there may be frames beyond them.
-bool LatePythonFrames::Fits(const PythonChain& chain, size_t first, absl::Span<const Call> calls,
-                            bool whole) const {
+bool LatePythonFrames::Fits(const PythonChain& chain, size_t first,
+                            absl::Span<const Call> calls) const {
   for (const PythonChain::Frame& frame : absl::MakeSpan(chain.frames).subspan(first)) {
-    if (calls.empty()) return !whole;
+    if (calls.empty()) return !whole_;
     if (python_.minor >= 11 && frame.entry == 0) continue;
     if (python_.minor >= 11 && !calls.front().Holds(frame.entry)) return false;
     calls.remove_prefix(1);
@@ -73,54 +54,30 @@ bool LatePythonFrames::Fits(const PythonChain& chain, size_t first, absl::Span<c
   return calls.empty() || chain.end == BZ_HEAP_CUT || chain.several;
 }
 
-// Drops the frames inside the innermost one that the sample vouches for. Gives that one's call.
-std::optional<size_t> LatePythonFrames::CutToSample(const SampledThread& thread,
-                                                    absl::Span<const Call> calls, bool whole,
-                                                    PythonChain& chain) {
-  for (size_t call = 0; call < calls.size(); ++call) {
-    const Traces traces(thread, calls[call].start, calls[call].end);
-    for (size_t i = 0; i < chain.frames.size(); ++i) {
-      if (!IsVouchedFor(chain.frames[i], traces) || !Fits(chain, i, calls.subspan(call), whole)) {
-        continue;
-      }
-      chain.frames.erase(chain.frames.begin(), chain.frames.begin() + static_cast<ptrdiff_t>(i));
-      chain.frames.front().place = BZ_PY_NO_PLACE;
-      return call;
-    }
+bool LatePythonFrames::CutToSample(PythonChain& chain, size_t call) {
+  const Traces traces(process_.thread(), calls_[call].start, calls_[call].end);
+  for (size_t i = 0; i < chain.frames.size(); ++i) {
+    if (!IsVouchedFor(chain.frames[i], traces) || !Fits(chain, i, calls_.subspan(call))) continue;
+    chain.frames.erase(chain.frames.begin(), chain.frames.begin() + static_cast<ptrdiff_t>(i));
+    chain.frames.front().place = BZ_PY_NO_PLACE;
+    return true;
   }
-  return std::nullopt;
+  return false;
 }
 
 std::optional<PythonChain> LatePythonFrames::Find(absl::Span<const bz_frame> frames, uint8_t stop,
                                                   bool& exact) {
-  const SampledThread& thread = process_.thread();
-  const std::vector<Call> calls = FindCalls(frames);
-  if (calls.empty() && !thread.was_waiting()) return std::nullopt;
-  PythonChain next = Read(thread);
-  exact = thread.was_waiting() && reader_.Stamp(next) && thread.HasNotRun();
-  if (exact) return next;
-  std::optional<PythonChain> best;
-  size_t depth = 0;  // of the frames in `best` that are known
-  for (int reading = 0; reading < kReadings; ++reading) {
-    PythonChain chain = next;
-    const size_t read = chain.frames.size();
-    const auto call = chain.end != BZ_HEAP_TORN
-                          ? CutToSample(thread, calls, stop == BZ_STOP_ROOT, chain)
-                          : std::nullopt;
-    const bool better = call && chain.frames.size() > depth && reader_.Stamp(chain);
-    const PythonChain last = std::exchange(next, Read(thread));
-    if (better && EndsWith(next, chain)) {  // a second reading must agree
-      depth = chain.frames.size();
-      for (size_t i = *call; i-- > 0;)
-        chain.frames.insert(
-            chain.frames.begin(),
-            PythonChain::Frame{{kUnknownPythonCode, python_.minor >= 11 ? calls[i].start : 0}});
-      best = std::move(chain);
-      if (*call == 0 && depth == read) break;
-    }
-    if (next.frames.size() == read && EndsWith(next, last)) break;  // it has not moved
+  calls_ = placement_.FindCalls(frames);
+  whole_ = stop == BZ_STOP_ROOT;
+  std::optional<LateChain<PythonChain>> late = ReadLate(process_.thread(), calls_.size());
+  if (!late) return std::nullopt;
+  exact = late->exact;
+  std::vector<PythonChain::Frame>& found = late->chain.frames;
+  for (size_t i = late->unknown_calls; i-- > 0;) {
+    found.insert(found.begin(), PythonChain::Frame{{kUnknownPythonCode,
+                                                    python_.minor >= 11 ? calls_[i].start : 0}});
   }
-  return best;
+  return std::move(late->chain);
 }
 
 }  // namespace brazier

@@ -1,13 +1,10 @@
-// Python frames for a sample that has only a copy of the native stack.
-//
-// They are on the heap, so they can only be read afterwards. If the thread has not run meanwhile,
-// they are the sample's. Otherwise the sample must vouch for them: a call of the interpreter keeps
-// pointers to its current frame and into that one's code in registers, which the walk restores. The
-// innermost frame for which the sample has both is kept, with its callers. Nothing in the sample
-// shows that these were its callers then too, so such a stack is marked.
+// Python frames that are read after the sample. A call of the interpreter keeps pointers to its
+// current frame and into that one's code in registers, which the walk restores. The sample vouches
+// for a frame if it has both.
 #pragma once
 
 #include "agent/runtimes/cpython/chain.h"
+#include "agent/runtimes/late_reader.h"
 #include "agent/runtimes/placement.h"
 #include "agent/runtimes/traces.h"
 
@@ -16,34 +13,38 @@ namespace brazier {
 // Stands for the frames of a call of the interpreter that are not known. No code is there.
 constexpr uint64_t kUnknownPythonCode = 8;
 
-class LatePythonFrames {
+class LatePythonFrames : LateReader<PythonChain> {
  public:
   LatePythonFrames(ProcessHandle& process, const bz_py_settings& python, HeapPlacement& placement)
-      : process_(process), python_(python), placement_(placement), reader_(process, python) {}
+      : LateReader({.seeks_depth = true}),
+        process_(process),
+        python_(python),
+        placement_(placement),
+        reader_(process, python) {}
 
   // The frames for a finished native walk, if any could be read. `exact` says that
   // they are surely the sample's.
   std::optional<PythonChain> Find(absl::Span<const bz_frame> frames, uint8_t stop, bool& exact);
 
  private:
-  // A call of the interpreter, and the part of the stack that is its own.
-  struct Call {
-    uint64_t start, end;
+  using Call = HeapPlacement::Call;
 
-    bool Holds(uint64_t address) const { return address >= start && address < end; }
-  };
+  PythonChain Read() override;
+  bool CutToSample(PythonChain& chain, size_t call) override;
+  bool Identify(PythonChain& chain) override { return reader_.Stamp(chain); }
+  bool IsSame(const PythonChain::Frame& a, const PythonChain::Frame& b) const override {
+    return a.address == b.address && a.code == b.code;
+  }
 
-  std::vector<Call> FindCalls(absl::Span<const bz_frame> native);
-  PythonChain Read(const SampledThread& thread);
   bool IsVouchedFor(const PythonChain::Frame& frame, const Traces& traces);
-  bool Fits(const PythonChain& chain, size_t first, absl::Span<const Call> calls, bool whole) const;
-  std::optional<size_t> CutToSample(const SampledThread& thread, absl::Span<const Call> calls,
-                                    bool whole, PythonChain& chain);
+  bool Fits(const PythonChain& chain, size_t first, absl::Span<const Call> calls) const;
 
   ProcessHandle& process_;
   const bz_py_settings& python_;
   HeapPlacement& placement_;
   PythonChainReader reader_;
+  absl::Span<const Call> calls_;                                       // of the sample in hand
+  bool whole_ = false;                                                 // there are no more
   NameCache::Table<uint64_t, int> thread_pointers_{process_.cache()};  // guesses, by thread id
 };
 

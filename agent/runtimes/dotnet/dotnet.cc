@@ -9,6 +9,7 @@
 #include "agent/runtimes/dotnet/methods.h"
 #include "agent/runtimes/dotnet/step.h"
 #include "agent/runtimes/dotnet/wait_rules.h"
+#include "agent/runtimes/generated_code.h"
 
 BRAZIER_BPF_CODE(DotnetCode, dotnet)
 
@@ -192,11 +193,7 @@ class DotnetProcess : public RuntimeProcess {
     return bz_net_find_section(process_.env(), &probe, address);
   }
 
-  bool Claims(uint64_t address) const {
-    return std::ranges::any_of(layout.ranges, [&](const RuntimeLayout::Range& range) {
-      return address >= range.start && address < range.end;
-    });
-  }
+  bool Claims(uint64_t address) const { return Covers(layout.ranges, address); }
 
   // A method calls its `finally` blocks as functions.
   bool IsFuncletOf(const bz_frame& callee, const bz_frame& caller) {

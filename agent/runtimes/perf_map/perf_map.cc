@@ -10,6 +10,7 @@
 #include "absl/time/clock.h"
 #include "agent/containers/inner_ids.h"
 #include "agent/elf/refusals.h"
+#include "agent/runtimes/generated_code.h"
 #include "agent/runtimes/runtime.h"
 #include "agent/symbols/jit/jitdump_reader.h"
 #include "agent/symbols/jit/perf_map_reader.h"
@@ -182,12 +183,9 @@ struct PerfMapBinary : RuntimeBinary {
 
 BRAZIER_RUNTIME(perf_map) {
   return {
-      .name = "perf map",
-      .matches =
-          [](const Mapping& mapping) {
-            return mapping.anonymous() && mapping.area->path != "[vsyscall]";
-          },
-      .load = [](const ElfFile*) -> LoadedRuntime { return std::make_shared<PerfMapBinary>(); }};
+      .name = "perf map", .matches = IsGeneratedCode, .load = [](const ElfFile*) -> LoadedRuntime {
+        return std::make_shared<PerfMapBinary>();
+      }};
 }
 
 }  // namespace brazier

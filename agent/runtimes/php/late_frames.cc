@@ -4,12 +4,10 @@
 
 #include "agent/runtimes/php/names.h"
 #include "agent/runtimes/php/reader.h"
+#include "agent/runtimes/traces.h"
 
 namespace brazier {
 namespace {
-
-// The thread runs on while it is read, and a brief function is there for only some of the time.
-constexpr int kReadings = 4;
 
 // Stands for the frames of a call of the interpreter that are not known.
 constexpr bz_php_frame kUnknown = {.function = 8 | BZ_PHP_ENTRY};
@@ -19,12 +17,19 @@ struct Chain {
   bz_heap_tag end = BZ_HEAP_TORN;
 };
 
-class Reader {
+class Reader : public LateReader<Chain> {
  public:
-  Reader(ProcessHandle& process, const bz_php_settings& settings)
-      : process_(process), thread_(process.thread()), php_{.settings = settings} {}
+  Reader(ProcessHandle& process, const bz_php_settings& settings, absl::Span<const uint64_t> calls,
+         bool whole)
+      : LateReader({.confirms = false}),
+        process_(process),
+        thread_(process.thread()),
+        calls_(calls),
+        whole_(whole),
+        php_{.settings = settings} {}
 
-  Chain Read() {
+ private:
+  Chain Read() override {
     process_.memory().Forget();
     Chain chain;
     if (!bz_php_begin(process_.env(), &php_, thread_.stack->thread_pointer)) return chain;
@@ -36,11 +41,10 @@ class Reader {
     return chain;
   }
 
-  // Cuts a chain that has just been read down to what the first of these calls was running.
-  bool CutToSample(Chain& chain, absl::Span<const uint64_t> calls, bool whole) {
-    const auto walk = std::ranges::find(*thread_.steps, calls.front(),
-                                        [](const bz_walk& each) { return each.regs[BZ_REG_SP]; });
-    if (walk == thread_.steps->end()) return false;
+  bool CutToSample(Chain& chain, size_t call) override {
+    const absl::Span<const uint64_t> calls = calls_.subspan(call);
+    const bz_walk* walk = StateAt(thread_, calls.front());
+    if (walk == nullptr) return false;
     const uint64_t opcode = walk->regs[BZ_PHP_OPCODE_REGISTER];
     auto frame = std::ranges::find_if(chain.frames, [&](const bz_php_frame& each) {
       return each.call == walk->regs[BZ_PHP_CALL_REGISTER] && !Is(each, BZ_PHP_FRAMELESS);
@@ -48,7 +52,7 @@ class Reader {
     if (frame == chain.frames.end() || !HadOpcode(*frame, opcode)) return false;
     const size_t entries = std::count_if(frame, chain.frames.end(),
                                          [](const auto& each) { return Is(each, BZ_PHP_ENTRY); });
-    if (chain.end == BZ_HEAP_END && (whole ? entries != calls.size() : entries < calls.size()))
+    if (chain.end == BZ_HEAP_END && (whole_ ? entries != calls.size() : entries < calls.size()))
       return false;
 
     const bool has_moved = frame->opcode != opcode;
@@ -62,7 +66,10 @@ class Reader {
     return true;
   }
 
- private:
+  bool IsSame(const bz_php_frame& a, const bz_php_frame& b) const override {
+    return a.call == b.call && a.function == b.function;
+  }
+
   static bool Is(const bz_php_frame& frame, uint64_t flag) { return (frame.function & flag) != 0; }
 
   bool Take(const bz_php_frame& frame) {
@@ -85,6 +92,8 @@ class Reader {
 
   ProcessHandle& process_;
   const SampledThread& thread_;
+  const absl::Span<const uint64_t> calls_;
+  const bool whole_;
   bz_php php_;
 };
 
@@ -103,24 +112,10 @@ LatePhpFrames ReadLatePhpFrames(ProcessHandle& process, const bz_php_settings& s
                                 absl::Span<const uint64_t> calls, bool whole, uint8_t kind) {
   const SampledThread& thread = process.thread();
   if (settings.globals_id != 0 && thread.stack->thread_pointer == 0) return {};
-  Reader reader(process, settings);
-  if (thread.was_waiting()) {
-    const Chain chain = reader.Read();
-    if (thread.HasNotRun()) return {Pushed(chain, kind), true};
-  }
-  std::optional<Chain> best;
-  size_t unknown = calls.size();  // calls, from the innermost
-  for (int reading = 0; reading < kReadings && unknown > 0; ++reading) {
-    Chain chain = reader.Read();
-    for (size_t call = 0; call < unknown && chain.end != BZ_HEAP_TORN; ++call) {
-      if (!reader.CutToSample(chain, calls.subspan(call), whole)) continue;
-      unknown = call;
-      best = chain;
-    }
-  }
-  if (!best) return {};
-  best->frames.insert(best->frames.begin(), unknown, kUnknown);
-  return {Pushed(*best, kind), false};
+  auto late = Reader(process, settings, calls, whole).ReadLate(thread, calls.size());
+  if (!late) return {};
+  late->chain.frames.insert(late->chain.frames.begin(), late->unknown_calls, kUnknown);
+  return {Pushed(late->chain, kind), late->exact};
 }
 
 }  // namespace brazier

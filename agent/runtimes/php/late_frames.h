@@ -1,14 +1,11 @@
-// PHP frames for a sample that has only a copy of the native stack.
-//
-// They are read afterwards. If the thread has not run meanwhile, they are the sample's. Otherwise
-// the sample must vouch for them: the hybrid VM keeps its call and its opcode in two registers. The
-// frame that is at that call and has that opcode is kept, with its callers. Nothing shows that
-// those were its callers then too, so such a stack is marked.
+// PHP frames that are read after the sample. The hybrid VM keeps its call and its opcode in two
+// registers, and the sample vouches for the frame that is at that call and has that opcode.
 #pragma once
 
 #include <vector>
 
 #include "absl/types/span.h"
+#include "agent/runtimes/late_reader.h"
 #include "agent/runtimes/php/frames.h"
 #include "agent/runtimes/process_handle.h"
 

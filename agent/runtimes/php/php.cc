@@ -6,6 +6,7 @@
 #include "absl/strings/strip.h"
 #include "agent/bpf/executable.h"
 #include "agent/processes/program_files.h"
+#include "agent/runtimes/generated_code.h"
 #include "agent/runtimes/php/build.h"
 #include "agent/runtimes/php/generated.h"
 #include "agent/runtimes/php/late_frames.h"
@@ -95,7 +96,7 @@ class PhpProcess : public RuntimeProcess {
       exact = late.exact;
     }
     placement_.Place(heap, frames, stop);
-    if (!exact && !heap.empty() && stop == BZ_STOP_ROOT) stop = BZ_STOP_READ_LATE;
+    if (!exact && !heap.empty()) MarkReadLate(stop);
   }
 
   SharedNames Name(const bz_frame& frame) override {
@@ -157,13 +158,12 @@ class PhpProcess : public RuntimeProcess {
   // opcache's buffer is the executable part of the memory that workers share. Patterns lie
   // anywhere.
   void ClaimGeneratedCode(const ProcessImage& image) {
-    layout.ranges.clear();
+    layout.ranges = GeneratedRanges(image);
     settings_.jit_start = settings_.jit_size = 0;
     uint64_t buffer = 0;  // its inode
     for (const Mapping& mapping : image.mappings) {
       const MemoryArea& area = *mapping.area;
-      if (!mapping.anonymous() || area.path == "[vsyscall]" || area.path == "[uprobes]") continue;
-      layout.ranges.push_back({mapping.start, mapping.end});
+      if (!IsGeneratedCode(mapping)) continue;
       if (buffer == 0 && area.inode != 0 && !absl::StartsWith(area.path, "/memfd:")) {
         buffer = area.inode;
         settings_.jit_start = mapping.start;

@@ -35,17 +35,11 @@ const std::vector<uint64_t>& PhpPlacement::FindCalls(std::vector<bz_frame>& fram
   };
   const size_t compiled = std::ranges::find_if(frames, is_compiled) - frames.begin();
   is_compiled_ = std::erase_if(frames, is_compiled) > 0;
-  has_callee_ = true;
-  placement_.LearnCallers(frames);
+  const std::vector<HeapPlacement::Call>& calls = placement_.FindCalls(frames);
+  has_callee_ = calls.empty() || calls.front().index > 0;
+  is_compiled_ &= calls.empty() || compiled <= calls.front().index;
   calls_.clear();
-  for (size_t i = 0; i < frames.size(); ++i) {
-    if (!placement_.IsInterpreter(frames, i)) continue;
-    if (calls_.empty()) {
-      is_compiled_ &= compiled <= i;
-      has_callee_ = i > 0;
-    }
-    calls_.push_back(frames[i].second);
-  }
+  for (const HeapPlacement::Call& call : calls) calls_.push_back(call.start);
   return calls_;
 }
 

@@ -2,31 +2,17 @@
 
 #include <algorithm>
 
+#include "agent/runtimes/generated_code.h"
 #include "agent/runtimes/placement.h"
 
 namespace brazier {
-namespace {
-
-// The native frame whose part of the stack has the address, or their number.
-size_t FindHolder(absl::Span<const bz_frame> native, uint64_t address) {
-  for (size_t i = 0; i < native.size(); ++i) {
-    if (native[i].kind != BZ_STEPPER_NATIVE || address < native[i].second) continue;
-    const uint64_t end = HeapPlacement::EndOf(native, i);
-    if (address < end && end != UINT64_MAX) return i;
-  }
-  return native.size();
-}
-
-}  // namespace
 
 bool RubyCalls::IsIn(const bz_frame& frame, SymbolPlace place) const {
   return frame.kind == BZ_STEPPER_NATIVE && frame.first - bias_ - place.address < place.size;
 }
 
 bool RubyCalls::IsGenerated(const bz_frame& frame) const {
-  const uint64_t address = frame.first;
-  const auto range = std::ranges::upper_bound(generated_, address, {}, &RuntimeLayout::Range::end);
-  return frame.kind == BZ_STEPPER_NATIVE && range != generated_.end() && address >= range->start;
+  return frame.kind == BZ_STEPPER_NATIVE && Covers(generated_, frame.first);
 }
 
 const std::vector<RubyCalls::Call>& RubyCalls::Find(absl::Span<const bz_frame> native) {
@@ -64,7 +50,7 @@ bool RubyCalls::Place(const RubyChain& chain, uint8_t kind, std::vector<bz_frame
   const absl::Span<const bz_frame> native = frames;
   absl::Span<const RubyChain::Frame> ruby = chain.frames;
   absl::Span<const Call> calls = calls_;
-  const size_t holder = FindHolder(native, chain.on_stack);
+  const size_t holder = HeapPlacement::FindHolder(native, chain.on_stack);
   // A thread takes another fiber's context just before its stack.
   bool fits = stop != BZ_STOP_ROOT || holder < native.size();
   if (fits && stop == BZ_STOP_ROOT && chain.end == BZ_HEAP_END) {

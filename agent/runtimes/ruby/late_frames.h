@@ -1,13 +1,10 @@
-// Ruby frames for a sample that has only a copy of the native stack.
-//
-// They can only be read afterwards. If the thread has not run meanwhile, they are the sample's.
-// Otherwise the innermost frame is kept at which the interpreter pointed in the sample, both by its
-// address and into its bytecode, and that frame's callers. Nothing shows that these were its
-// callers then too, so such a stack is marked. Compiled code points into no bytecode.
+// Ruby frames that are read after the sample. That vouches for one at which the interpreter
+// pointed, both by its address and into its bytecode. Compiled code points into no bytecode.
 #pragma once
 
 #include <optional>
 
+#include "agent/runtimes/late_reader.h"
 #include "agent/runtimes/ruby/calls.h"
 #include "agent/runtimes/ruby/step.h"
 #include "agent/runtimes/traces.h"
@@ -17,33 +14,39 @@ static inline void bz_rb_remember(bz_env*, bz_rb*, __u64, __u32) {}
 
 namespace brazier {
 
-class LateRubyFrames {
+class LateRubyFrames : LateReader<RubyChain> {
  public:
   LateRubyFrames(ProcessHandle& process, const bz_rb_settings& ruby)
-      : process_(process), ruby_(ruby) {}
+      : LateReader({.readings = 3}), process_(process), ruby_(ruby) {}
 
   // For a finished native walk. `exact` says that they are surely the sample's.
   std::optional<RubyChain> Find(absl::Span<const bz_frame> native,
                                 absl::Span<const RubyCalls::Call> calls, bool whole, bool& exact);
 
  private:
-  struct Reading {
-    RubyChain chain;
-    struct Place {
-      uint64_t address, code, pc;
-    };
-    std::vector<Place> places;  // of each frame
+  struct Place {
+    uint64_t address, code, pc;
   };
 
+  RubyChain Read() override;
+  std::optional<RubyChain> ReadSleeper() override;
+  bool CutToSample(RubyChain& chain, size_t call) override;
+  bool IsSame(const RubyChain::Frame& a, const RubyChain::Frame& b) const override;
+
   uint64_t ContextAmong(const Traces& traces);
-  Reading Read(uint64_t context);
-  bool IsVouchedFor(const Reading::Place& place, const Traces& traces);
-  std::optional<size_t> FindVouchedFor(const Reading& reading, const Traces& traces,
-                                       size_t calls_beyond, bool whole);
+  RubyChain ReadContext(uint64_t context);
+  bool IsVouchedFor(const Place& place, const Traces& traces);
 
   ProcessHandle& process_;
   const bz_rb_settings& ruby_;
   bz_rb state_{};
+  // Of the sample in hand.
+  absl::Span<const bz_frame> native_;
+  absl::Span<const RubyCalls::Call> calls_;
+  bool whole_ = false;
+  std::vector<Traces> traces_;  // of each call, once they are needed
+  uint64_t context_ = 0;
+  std::vector<Place> places_;                                   // of each frame that was last read
   NameCache::Table<uint64_t, int> contexts_{process_.cache()};  // the last, by thread id
 };
 

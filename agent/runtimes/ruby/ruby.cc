@@ -3,6 +3,7 @@
 
 #include "absl/strings/match.h"
 #include "agent/bpf/executable.h"
+#include "agent/runtimes/generated_code.h"
 #include "agent/runtimes/ruby/code.h"
 #include "agent/runtimes/ruby/late_frames.h"
 #include "agent/runtimes/ruby/wait_rules.h"
@@ -21,17 +22,6 @@ static_assert(sizeof(bz_rb_settings) / 4 <= BZ_EXECUTABLE_WORD);
 // Without a sample, as for `doctor`, one is enough until the next sample.
 constexpr int kMostFailedChecks = 5;
 constexpr uint64_t kCheckNanoseconds = 50'000'000;
-
-// With neighbours joined, since YJIT changes the protection of its code a page at a time.
-std::vector<RuntimeLayout::Range> GeneratedCode(const ProcessImage& image) {
-  std::vector<RuntimeLayout::Range> ranges;
-  for (const Mapping& mapping : image.mappings) {
-    if (!mapping.anonymous()) continue;
-    if (ranges.empty() || ranges.back().end != mapping.start) ranges.push_back({mapping.start});
-    ranges.back().end = mapping.end;
-  }
-  return ranges;
-}
 
 class RubyProcess : public RuntimeProcess {
  public:
@@ -80,8 +70,7 @@ class RubyProcess : public RuntimeProcess {
     const bool has_calls = !calls.empty();
     if (has_calls && !checked_) Check(found || !exact);
     if (found && checked_) {
-      if (calls_.Place(chain_, kind_ | BZ_ON_HEAP, frames, stop) && !exact && stop == BZ_STOP_ROOT)
-        stop = BZ_STOP_READ_LATE;
+      if (calls_.Place(chain_, kind_ | BZ_ON_HEAP, frames, stop) && !exact) MarkReadLate(stop);
     } else if (has_calls && stop == BZ_STOP_ROOT) {
       stop = BZ_STOP_FRAMES_ON_HEAP;
     }
@@ -129,7 +118,7 @@ class RubyProcess : public RuntimeProcess {
 
   // On x86-64, YJIT keeps no frame pointer unless it is asked to. ZJIT does, as all code on arm64.
   bool Claim(const ProcessImage& image) {
-    std::vector<RuntimeLayout::Range> ranges = GeneratedCode(image);
+    std::vector<RuntimeLayout::Range> ranges = GeneratedRanges(image);
     calls_.set_generated(ranges);
 #ifdef BZ_X86_64
     std::erase_if(ranges, [&](const RuntimeLayout::Range& range) {

@@ -3,6 +3,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "agent/runtimes/generated_code.h"
 #include "agent/runtimes/v8/collections.h"
 #include "agent/runtimes/v8/heap.h"
 #include "agent/runtimes/v8/known_functions.h"
@@ -140,17 +141,12 @@ class V8Process : public RuntimeProcess {
 
   // V8 may map its built-ins a second time, close to the code that calls them.
   std::vector<RuntimeLayout::Range> FindRanges(const ProcessImage& image) const {
-    std::vector<RuntimeLayout::Range> ranges;
+    std::vector<RuntimeLayout::Range> ranges = GeneratedRanges(image);
+    for (RuntimeLayout::Range& range : ranges) range.part = BZ_V8_GENERATED;
     const uint64_t builtins = bias_ + build_.builtins.address;
     const Mapping* own = image.Find(builtins);
     for (const Mapping& mapping : image.mappings) {
       const MemoryArea& area = *mapping.area;
-      if (mapping.anonymous() && area.path != "[vsyscall]") {
-        const bool follows = !ranges.empty() && ranges.back().end == mapping.start &&
-                             ranges.back().part == BZ_V8_GENERATED;
-        if (!follows) ranges.push_back({.start = mapping.start, .part = BZ_V8_GENERATED});
-        ranges.back().end = mapping.end;
-      }
       if (own == nullptr || own->anonymous() || area.path != own->area->path) continue;
       const uint64_t copy =
           builtins - (own->area->start - own->area->offset) + (area.start - area.offset);
@@ -158,6 +154,7 @@ class V8Process : public RuntimeProcess {
       const uint64_t end = std::min(mapping.end, copy + build_.builtins.size);
       if (start < end) ranges.push_back({start, end, BZ_V8_BUILTINS});
     }
+    std::ranges::sort(ranges, {}, &RuntimeLayout::Range::start);
     return ranges;
   }
 
