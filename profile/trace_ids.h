@@ -15,6 +15,8 @@ namespace brazier {
 inline constexpr char kTraceId[] = "trace_id";
 inline constexpr char kSpanId[] = "span_id";
 
+inline bool IsTraceAttribute(absl::string_view name) { return name == kTraceId || name == kSpanId; }
+
 // An id of 0 is absent, as in W3C Trace Context.
 struct TraceIds {
   uint64_t trace_high = 0;

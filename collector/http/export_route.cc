@@ -120,11 +120,13 @@ Answer GetProfile(Call& call) {
 
   ASSIGN_OR_RETURN(Reader * reader, call.Read());
   const bool sampled = name == "data" || name == "perf-script" || name == "firefox";
-  ASSIGN_OR_RETURN(Profile profile, sampled ? SampledProfile(*reader, query, call.budget)
-                                            : MergedProfile(*reader, query, group_by, call.budget));
+  ASSIGN_OR_RETURN(Profile profile,
+                   sampled ? SampledProfile(*reader, query, call.budget, name == "data")
+                           : MergedProfile(*reader, query, group_by, call.budget));
   if (name == "html" && !IsLevel(query.series.event) &&
       QualityOf(profile).samples <= kMaxPageSamples) {
-    ASSIGN_OR_RETURN(profile, SampledProfile(*reader, query, call.budget));
+    const bool with_ids = QualityOf(profile).samples <= kMaxPageAttributeSets;
+    ASSIGN_OR_RETURN(profile, SampledProfile(*reader, query, call.budget, with_ids));
   }
   std::string subject = call.request.parameter("query");
   if (!query.series.capture_id.empty()) {

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "collector/http/call.h"
 #include "collector/http/profile_json.h"
+#include "profile/headings.h"
 #include "profile/levels.h"
 
 namespace brazier {
@@ -198,11 +199,14 @@ Answer GetSandwich(Call& call) {
 Answer GetDiff(Call& call) {
   ASSIGN_OR_RETURN(const Query query, call.SampleQuery());
   ASSIGN_OR_RETURN(const Query base, call.SampleQuery(&query));
-  ASSIGN_OR_RETURN(const std::vector<std::string> group_by, call.GroupLabels());
+  ASSIGN_OR_RETURN(std::vector<std::string> group_by, call.GroupLabels());
+  ASSIGN_OR_RETURN(const std::string of, call.Choice("of", {"functions", "groups"}));
+  if (of == "groups" && group_by.size() != 1)
+    return BadParameter("group_by", "give one label, whose values are to be compared");
   ASSIGN_OR_RETURN(const std::string sort, call.Choice("sort", {"share", "rate", "weight"}));
   ASSIGN_OR_RETURN(const int64_t limit, Limit(call));
-  ASSIGN_OR_RETURN(const auto sides, call.BothSides(base, query, group_by));
-  const Profile &before = sides.first, &after = sides.second;
+  ASSIGN_OR_RETURN(auto sides, call.BothSides(base, query, group_by));
+  Profile &before = sides.first, &after = sides.second;
   RETURN_IF_ERROR(call.ReserveForView({&before, &after}, 0, limit));
 
   Json json = {{"base", SummaryJson(before, base)},
@@ -212,6 +216,14 @@ Answer GetDiff(Call& call) {
       json["base"]["unit"] != json["summary"]["unit"]) {
     return BadParameter("sort", "the sides have different units, so only their shares compare");
   }
+  if (of == "groups") {
+    // Each group takes the place of its functions, and so gets the same test.
+    for (Profile* side : {&before, &after}) {
+      for (Sample& sample : side->samples) sample.stack = {};
+      AddHeadings(*side, group_by);
+    }
+    group_by.clear();
+  }
   const ChangeOf measure = sort == "share"                                   ? ChangeOf::kShare
                            : sort == "weight" || IsLevel(query.series.event) ? ChangeOf::kWeight
                                                                              : ChangeOf::kRate;
@@ -219,7 +231,7 @@ Answer GetDiff(Call& call) {
   functions.FollowMove(before, after);
   const Comparison comparison(before, after, measure, functions);
   RankedChanges ranked = comparison.Rank();
-  if (query.filter.frames != Frames::kAll)
+  if (query.filter.frames != Frames::kAll && of != "groups")
     comparison.PutCauseFirst(ranked.changes, functions, query.filter.rules);
   json["within_noise"] = ranked.within_noise;
   const double band = Seconds(query.subsecond.until - query.subsecond.from);

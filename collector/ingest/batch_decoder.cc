@@ -8,7 +8,6 @@
 #include "collector/ingest/agents.h"
 #include "collector/ingest/coarsening.h"
 #include "collector/store/ledger.h"
-#include "collector/store/threads.h"
 #include "profile/attributes.h"
 #include "proto/limits.h"
 #include "proto/uplink.pb.h"
@@ -107,25 +106,66 @@ absl::StatusOr<std::vector<absl::string_view>> ReadStrings(const v1::Content& co
   return strings;
 }
 
-absl::StatusOr<std::vector<Key>> AddThreads(const v1::Content& content,
-                                            const std::vector<absl::string_view>& strings,
-                                            Transaction& transaction) {
-  std::vector<Key> threads;
-  auto next = content.thread_attributes().begin();
-  for (int i = 0; i < content.thread_name_size(); ++i) {
-    Labels attributes;
-    const uint32_t count =
-        content.thread_attribute_counts().empty() ? 0 : content.thread_attribute_counts(i);
-    for (uint32_t each = 0; each < count; ++each, next += 2)
-      attributes.emplace(strings[next[0]], strings[next[1]]);
-    LimitAttributes(attributes);
-    ASSIGN_OR_RETURN(threads.emplace_back(),
-                     AddThread(transaction, strings[content.thread_name(i)], attributes));
-  }
-  return threads;
-}
-
 }  // namespace
+
+// A batch's threads, which are stored as samples ask for them: what is kept of their attributes
+// depends on the series.
+class BatchDecoder::Threads {
+ public:
+  Threads(const v1::Content& content, const Strings& strings, Transaction& transaction,
+          AttributeShares& shares, Millis now)
+      : content_(content),
+        strings_(strings),
+        transaction_(transaction),
+        shares_(shares),
+        now_(now),
+        entries_(content.thread_name_size()) {
+    int next = 0;
+    for (int i = 0; i < content.thread_attribute_counts_size(); ++i) {
+      entries_[i].begin = next;
+      entries_[i].end = next += 2 * static_cast<int>(content.thread_attribute_counts(i));
+    }
+  }
+
+  absl::Status Describe(uint32_t thread, AttributeShares::Holder holder, StoredSample& sample) {
+    Entry& entry = entries_[thread];
+    if (!entry.holder || (entry.holder != holder && entry.begin != entry.end)) {
+      const absl::string_view name = strings_[content_.thread_name(thread)];
+      spelt_out_ += name.size();
+      Labels attributes;
+      for (int i = entry.begin; i < entry.end; i += 2) {
+        const absl::string_view key = strings_[content_.thread_attributes(i)];
+        const absl::string_view value = strings_[content_.thread_attributes(i + 1)];
+        attributes.emplace(key, value);
+        spelt_out_ += key.size() + value.size();
+      }
+      if (spelt_out_ > 8 * kMaxContentBytes)
+        return Malformed("its threads and attributes spell out to over 128 MiB");
+      LimitAttributes(attributes);
+      ASSIGN_OR_RETURN(entry.description,
+                       shares_.Describe(transaction_, holder, name, std::move(attributes), now_));
+      entry.holder = holder;
+    }
+    sample.thread = entry.description.thread;
+    sample.ids = entry.description.ids;
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Entry {
+    int begin = 0, end = 0;                         // in thread_attributes
+    std::optional<AttributeShares::Holder> holder;  // that it was last described for
+    AttributeShares::Description description;
+  };
+
+  const v1::Content& content_;
+  const Strings& strings_;
+  Transaction& transaction_;
+  AttributeShares& shares_;
+  const Millis now_;
+  std::vector<Entry> entries_;
+  size_t spelt_out_ = 0;
+};
 
 absl::Status BatchDecoder::AddFrames(const v1::Content& content, const Strings& strings,
                                      Transaction& transaction) {
@@ -173,7 +213,8 @@ absl::Status BatchDecoder::AddSeries(const v1::Content& content, const Strings& 
         placed.value_or(PlacedSeries{valid.ok() ? kRefusedOverLimit : kRefusedLabels});
     const uint32_t capture =
         series.capture_id.empty() ? 0 : std::hash<std::string>()(series.capture_id) | 1;
-    series_.push_back({key, Overlaps::ProgramOf(series), capture, coarsened});
+    series_.push_back(
+        {key, Overlaps::ProgramOf(series), capture, coarsened, AttributeShares::HolderOf(series)});
     if (!placed.ok()) series_error_ = std::string(placed.status().message());
   }
   return absl::OkStatus();
@@ -181,12 +222,14 @@ absl::Status BatchDecoder::AddSeries(const v1::Content& content, const Strings& 
 
 absl::StatusOr<std::vector<SeriesSamples>> BatchDecoder::ReadRuns(const v1::Content& content,
                                                                   int64_t start_time,
-                                                                  const std::vector<Key>& threads,
+                                                                  Threads& threads,
                                                                   Refusals& refusals) const {
   std::vector<SeriesSamples> runs;
   int next = 0, next_weighed = 0;
   for (int i = 0; i < content.run_series_size(); ++i) {
-    SeriesSamples run = {series_[content.run_series(i)].key};
+    const KnownSeries& series = series_[content.run_series(i)];
+    const bool refused = series.key == kRefusedLabels || series.key == kRefusedOverLimit;
+    SeriesSamples run = {series.key};
     run.samples.resize(content.run_sizes(i));
     uint64_t micros = start_time / 1000;  // unsigned, so that nonsense wraps and is then untimely
     int64_t count = 0;
@@ -195,7 +238,7 @@ absl::StatusOr<std::vector<SeriesSamples>> BatchDecoder::ReadRuns(const v1::Cont
       micros += content.sample_time(next);
       sample = {static_cast<int64_t>(micros) / 1000,
                 stacks_[content.sample_stack(next++)],
-                threads[thread],
+                0,
                 content.thread_pid(thread),
                 content.thread_tid(thread),
                 {1, content.run_weight(i)}};
@@ -204,9 +247,10 @@ absl::StatusOr<std::vector<SeriesSamples>> BatchDecoder::ReadRuns(const v1::Cont
         ++next_weighed;
       }
       RETURN_IF_ERROR(CheckAmount(sample.amount));
+      if (!refused) RETURN_IF_ERROR(threads.Describe(thread, series.holder, sample));
       count += sample.amount.count;
     }
-    if (run.series == kRefusedLabels || run.series == kRefusedOverLimit) {
+    if (refused) {
       refusals.Add(run.series == kRefusedLabels ? "bad labels" : "too many series", count,
                    series_error_);
       run.samples.clear();
@@ -248,7 +292,7 @@ absl::StatusOr<BatchDecoder::Outcome> BatchDecoder::Add(const v1::Batch& batch,
   RETURN_IF_ERROR(AddFrames(content, strings, transaction));
   RETURN_IF_ERROR(AddStacks(content, transaction));
   RETURN_IF_ERROR(AddSeries(content, strings, transaction));
-  ASSIGN_OR_RETURN(const std::vector<Key> threads, AddThreads(content, strings, transaction));
+  Threads threads(content, strings, transaction, shares_, now);
 
   Outcome outcome;
   ASSIGN_OR_RETURN(std::vector<SeriesSamples> runs,

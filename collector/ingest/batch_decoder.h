@@ -4,6 +4,7 @@
 #include <string>
 
 #include "collector/ingest/admission.h"
+#include "collector/ingest/attribute_shares.h"
 #include "collector/ingest/overlaps.h"
 
 namespace brazier {
@@ -16,8 +17,13 @@ class Content;
 class BatchDecoder {
  public:
   // With `proven`, every series is labelled with `node`, whatever it says itself.
-  BatchDecoder(std::string node, bool proven, Overlaps::Host host, Overlaps& overlaps)
-      : node_(std::move(node)), proven_(proven), host_(std::move(host)), overlaps_(overlaps) {}
+  BatchDecoder(std::string node, bool proven, Overlaps::Host host, Overlaps& overlaps,
+               AttributeShares& shares)
+      : node_(std::move(node)),
+        proven_(proven),
+        host_(std::move(host)),
+        overlaps_(overlaps),
+        shares_(shares) {}
 
   struct Outcome {
     bool repeated = false;
@@ -32,16 +38,19 @@ class BatchDecoder {
   // transaction's, no sample has been added and the decoder must not be used again.
   absl::StatusOr<Outcome> Add(const v1::Batch& batch, Transaction& transaction, Millis now);
 
-  size_t entries() const { return frames_.size() + stacks_.size() + 3 * series_.size(); }
+  size_t entries() const { return frames_.size() + stacks_.size() + 4 * series_.size(); }
 
  private:
   using Strings = std::vector<absl::string_view>;
+
+  class Threads;
 
   struct KnownSeries {
     Key key;  // one of kRefused* if it was refused
     Overlaps::Program program;
     uint32_t capture;  // a hash of its id, or 0
     bool coarsened;
+    AttributeShares::Holder holder;
   };
 
   absl::Status AddFrames(const v1::Content& content, const Strings& strings,
@@ -51,8 +60,7 @@ class BatchDecoder {
                          Transaction& transaction);
   // One for each of the content's runs. That of a refused series is empty.
   absl::StatusOr<std::vector<SeriesSamples>> ReadRuns(const v1::Content& content,
-                                                      int64_t start_time,
-                                                      const std::vector<Key>& threads,
+                                                      int64_t start_time, Threads& threads,
                                                       Refusals& refusals) const;
   int64_t RemoveDuplicates(const v1::Batch& batch, const v1::Content& content,
                            std::vector<SeriesSamples>& runs, Millis now);
@@ -61,6 +69,7 @@ class BatchDecoder {
   const bool proven_;
   const Overlaps::Host host_;
   Overlaps& overlaps_;
+  AttributeShares& shares_;
   std::deque<Key> frames_, stacks_;
   std::deque<KnownSeries> series_;
   std::string series_error_;

@@ -12,7 +12,6 @@
 #include "collector/ingest/admission.h"
 #include "collector/ingest/coarsening.h"
 #include "collector/store/frame_text.h"
-#include "collector/store/threads.h"
 #include "profile/attributes.h"
 #include "profile/fold.h"
 #include "profile/levels.h"
@@ -27,24 +26,37 @@ namespace {
 // Interns a profile's tables as they are asked for.
 class Interner {
  public:
-  Interner(const Profile& profile, Transaction& transaction)
+  Interner(const Profile& profile, Transaction& transaction, AttributeShares& shares, Millis now)
       : profile_(profile),
         transaction_(transaction),
+        shares_(shares),
+        now_(now),
         frames_(profile.frame_count()),
         stacks_(profile.stack_count()) {}
 
   absl::StatusOr<StoredSample> Convert(const Sample& sample) {
     const Thread& thread = profile_.thread(sample.thread);
-    Key& name = threads_[{thread.name, sample.attributes}];
-    if (name == 0) {
+    const auto [holder, new_series] = holders_.try_emplace(sample.series);
+    if (new_series) holder->second = AttributeShares::HolderOf(profile_.series(sample.series));
+    const auto [entry, added] =
+        threads_.try_emplace({thread.name, sample.attributes, holder->second});
+    AttributeShares::Description& described = entry->second;
+    if (added) {
       const absl::string_view text = profile_.string(thread.name);
       RETURN_IF_ERROR(CheckFrame({.name = text}));
-      ASSIGN_OR_RETURN(name, AddThread(transaction_, text, profile_.attributes(sample.attributes)));
+      ASSIGN_OR_RETURN(described, shares_.Describe(transaction_, holder->second, text,
+                                                   profile_.attributes(sample.attributes), now_));
     }
     ASSIGN_OR_RETURN(const Key stack, StackKey(sample.stack));
     const Amount amount = {std::max<int64_t>(sample.count, 1), sample.weight};
     RETURN_IF_ERROR(CheckAmount(amount));
-    return StoredSample{sample.time / kNanosPerMilli, stack, name, thread.pid, thread.tid, amount};
+    return StoredSample{sample.time / kNanosPerMilli,
+                        stack,
+                        described.thread,
+                        thread.pid,
+                        thread.tid,
+                        amount,
+                        described.ids};
   }
 
  private:
@@ -76,13 +88,19 @@ class Interner {
 
   const Profile& profile_;
   Transaction& transaction_;
+  AttributeShares& shares_;
+  const Millis now_;
   std::vector<Key> frames_, stacks_;
-  absl::flat_hash_map<std::pair<StringId, AttributesId>, Key> threads_;
+  absl::flat_hash_map<SeriesId, AttributeShares::Holder> holders_;
+  absl::flat_hash_map<std::tuple<StringId, AttributesId, AttributeShares::Holder>,
+                      AttributeShares::Description>
+      threads_;
   size_t spelt_out_ = 0;
 };
 
 // Gives the number of samples whose labels were coarsened.
-absl::StatusOr<int64_t> Write(const Profile& profile, Transaction& transaction, Millis now) {
+absl::StatusOr<int64_t> Write(const Profile& profile, Transaction& transaction,
+                              AttributeShares& shares, Millis now) {
   std::map<SeriesId, SeriesSamples> by_series;
   for (const Sample& sample : profile.samples) by_series.try_emplace(sample.series);
   if (by_series.size() > kMaxSeriesAtOnce) {
@@ -102,7 +120,7 @@ absl::StatusOr<int64_t> Write(const Profile& profile, Transaction& transaction, 
         transaction.Admit(series.front().capture_id.empty() ? sender : "uploaded captures", now,
                           profile.bytes() / 2));
   }
-  Interner interner(profile, transaction);
+  Interner interner(profile, transaction, shares, now);
   for (const Sample& sample : profile.samples) {
     ASSIGN_OR_RETURN(by_series[sample.series].samples.emplace_back(), interner.Convert(sample));
   }
@@ -254,7 +272,7 @@ absl::StatusOr<int64_t> StoreUpload(WriteQueue& queue, const Profile& profile) {
   RETURN_IF_ERROR(ReserveForWriting(profile));
   int64_t coarsened = 0;
   RETURN_IF_ERROR(queue.Run(profile.bytes(), [&](Transaction& transaction, Millis now) {
-    ASSIGN_OR_RETURN(coarsened, Write(profile, transaction, now));
+    ASSIGN_OR_RETURN(coarsened, Write(profile, transaction, queue.attribute_shares(), now));
     return absl::OkStatus();
   }));
   const int64_t samples = QualityOf(profile).samples;
@@ -290,7 +308,8 @@ absl::Status StoreAsCapture(WriteQueue& queue, Profile profile, const std::strin
             : RoundDown(std::max<Millis>(now - length - 2 - kSecond, 0), kSecond) + own % kSecond;
     part.range = {from, from + length + 2};
     MoveTo(profile, extent.first, from * kNanosPerMilli + extent.first % kNanosPerMilli);
-    ASSIGN_OR_RETURN(const int64_t coarsened, Write(profile, transaction, now));
+    ASSIGN_OR_RETURN(const int64_t coarsened,
+                     Write(profile, transaction, queue.attribute_shares(), now));
     if (coarsened > 0) AddClause(part.error, "some labels were coarsened, for want of series");
     return transaction.PutCapture(part);
   });

@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "collector/ingest/attribute_shares.h"
 #include "collector/store/store.h"
 
 namespace brazier {
@@ -26,6 +27,9 @@ class WriteQueue {
   // For work that only deletes.
   absl::Status RunDeletion(const Work& work) { return Await({&work, 0, true}); }
 
+  // Only for work, while it runs.
+  AttributeShares& attribute_shares() { return attribute_shares_; }
+
  private:
   struct Job {
     const Work* work;
@@ -44,6 +48,7 @@ class WriteQueue {
   Store& store_;
   const size_t max_waiting_bytes_;
   absl::Status last_write_, last_upkeep_;  // so that a lasting failure is logged once
+  AttributeShares attribute_shares_;
 
   std::mutex mutex_;
   std::condition_variable arrived_;

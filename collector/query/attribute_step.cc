@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "collector/query/loaded_stacks.h"
+#include "collector/query/trace_reader.h"
 #include "collector/store/threads.h"
 #include "profile/attributes.h"
 
@@ -86,13 +87,21 @@ absl::StatusOr<Selector> TakeAttributes(Reader& reader, SeriesFilter& filter) {
   return filter.selector.Take(unknown);
 }
 
-absl::StatusOr<std::vector<Labels>> RecentAttributes(Reader& reader, SeriesFilter filter) {
+absl::StatusOr<std::vector<Labels>> RecentAttributes(Reader& reader, SeriesFilter filter,
+                                                     const std::string& name) {
   ASSIGN_OR_RETURN(SeriesGroups found, reader.FindSeries(filter, {}));
   const Millis until = std::min(found.range.until, filter.range.until);
   filter.range.from = std::max(filter.range.from, until - kHour);
   if (found.members.size() > kListedSeries) {
     ASSIGN_OR_RETURN(found, reader.FindSeries(filter, {}));
     found.members.resize(std::min(found.members.size(), kListedSeries));
+  }
+  std::vector<Labels> sets;
+  if (name.empty() || IsTraceAttribute(name)) {
+    ASSIGN_OR_RETURN(const std::vector<TraceIds> some,
+                     SomeTraceIds(reader, found.members, {filter.range.from, until}));
+    for (const TraceIds& ids : some) PutTraceIds(ids, sets.emplace_back());
+    if (!name.empty()) return sets;
   }
   std::vector<Total> totals;
   KeySet seen;
@@ -108,7 +117,6 @@ absl::StatusOr<std::vector<Labels>> RecentAttributes(Reader& reader, SeriesFilte
   }
   Profile names;
   ASSIGN_OR_RETURN(const LoadedStacks threads, LoadThreads(reader, totals, names));
-  std::vector<Labels> sets;
   for (const Total& total : totals) {
     RETURN_IF_ERROR(ReserveMemory());
     sets.push_back(AttributesIn(names, threads.Stack(total.thread)));

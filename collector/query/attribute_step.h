@@ -46,7 +46,9 @@ class AttributeStep {
 absl::StatusOr<Selector> TakeAttributes(Reader& reader, SeriesFilter& filter);
 
 // For listings: the sets of attributes in the last hour of 1,000 of the series that match. It looks
-// no further back once it has 1,000 sets, and gives at most 10,000.
-absl::StatusOr<std::vector<Labels>> RecentAttributes(Reader& reader, SeriesFilter filter);
+// no further back once it has 1,000 sets, and gives at most 10,000, and some trace ids. Given a
+// `name`, it looks only where that is stored.
+absl::StatusOr<std::vector<Labels>> RecentAttributes(Reader& reader, SeriesFilter filter,
+                                                     const std::string& name);
 
 }  // namespace brazier

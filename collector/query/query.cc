@@ -11,6 +11,7 @@
 #include "collector/query/loaded_stacks.h"
 #include "collector/query/means.h"
 #include "collector/query/span_reader.h"
+#include "collector/query/trace_reader.h"
 #include "collector/query/wide_sums.h"
 #include "collector/store/threads.h"
 #include "profile/attributes.h"
@@ -180,7 +181,9 @@ Millis SelectedTime(TimeRange range, TimeRange subsecond) {
 absl::StatusOr<Profile> MergedProfile(Reader& store, Query query,
                                       const std::vector<std::string>& group_by,
                                       const Budget& budget) {
-  SpanReader reader(store, query, budget);
+  TraceReader traces(store, budget);
+  RETURN_IF_ERROR(traces.Plan(query.series, group_by));
+  SpanReader reader(traces, query, budget);
   AttributeStep attributes(query.series.selector, group_by);
   ASSIGN_OR_RETURN(SeriesGroups found, FindGrouped(reader, query, attributes.labels()));
   Scan scan = ScanOf(query, found);
@@ -213,8 +216,13 @@ int64_t ScaleOf(const Profile& profile) {
   return note != profile.notes.end() && absl::SimpleAtoi(note->second, &scale) ? scale : 1;
 }
 
-absl::StatusOr<Profile> SampledProfile(Reader& store, Query query, const Budget& budget) {
-  SpanReader reader(store, query, budget);
+absl::StatusOr<Profile> SampledProfile(Reader& store, Query query, const Budget& budget,
+                                       bool with_ids) {
+  const auto shown =
+      with_ids ? std::vector<std::string>{kTraceId, kSpanId} : std::vector<std::string>();
+  TraceReader traces(store, budget);
+  RETURN_IF_ERROR(traces.Plan(query.series, shown));
+  SpanReader reader(traces, query, budget);
   const AttributeStep attributes(query.series.selector, {});
   struct GroupedSample : StoredSample {
     uint32_t group;
@@ -235,7 +243,9 @@ absl::StatusOr<Profile> SampledProfile(Reader& store, Query query, const Budget&
 absl::StatusOr<Timeline> TimelineOf(Reader& store, Query query,
                                     const std::vector<std::string>& group_by, Millis step,
                                     size_t limit, const Budget& budget) {
-  SpanReader reader(store, query, budget);
+  TraceReader traces(store, budget);
+  RETURN_IF_ERROR(traces.Plan(query.series, group_by));
+  SpanReader reader(traces, query, budget);
   AttributeStep attributes(query.series.selector, group_by);
   const TimeRange asked = query.series.range;
   if (step == 0) {
@@ -305,7 +315,9 @@ absl::StatusOr<Timeline> TimelineOf(Reader& store, Query query,
 }
 
 absl::StatusOr<HeatMap> HeatMapOf(Reader& store, Query query, const Budget& budget) {
-  SpanReader reader(store, query, budget);
+  TraceReader traces(store, budget);
+  RETURN_IF_ERROR(traces.Plan(query.series, {}));
+  SpanReader reader(traces, query, budget);
   AttributeStep attributes(query.series.selector, {});
   const TimeRange asked = query.series.range;
   if (asked.until - asked.from > kHour) {
@@ -334,7 +346,7 @@ absl::StatusOr<HeatMap> HeatMapOf(Reader& store, Query query, const Budget& budg
 absl::StatusOr<std::vector<std::string>> LabelNames(Reader& reader, SeriesFilter filter) {
   RETURN_IF_ERROR(TakeAttributes(reader, filter).status());
   ASSIGN_OR_RETURN(const std::vector<std::string> labels, reader.LabelNames(filter));
-  ASSIGN_OR_RETURN(const std::vector<Labels> sets, RecentAttributes(reader, filter));
+  ASSIGN_OR_RETURN(const std::vector<Labels> sets, RecentAttributes(reader, filter, ""));
   std::set<std::string> names(labels.begin(), labels.end());
   for (const Labels& attributes : sets) {
     for (const auto& [name, value] : attributes) names.insert(name);
@@ -351,7 +363,7 @@ absl::StatusOr<std::vector<std::string>> LabelValues(Reader& reader, SeriesFilte
     if (!group.labels.empty()) values.push_back(std::move(group.labels.begin()->second));
   }
   if (IsAttribute(name)) {
-    ASSIGN_OR_RETURN(const std::vector<Labels> sets, RecentAttributes(reader, filter));
+    ASSIGN_OR_RETURN(const std::vector<Labels> sets, RecentAttributes(reader, filter, name));
     for (const Labels& attributes : sets) values.push_back(LabelValue(attributes, name));
   }
   std::ranges::sort(values);

@@ -29,8 +29,10 @@ absl::StatusOr<Profile> MergedProfile(Reader& reader, Query query,
 // (wide_sums.h). Periods are scaled too, and units are not.
 int64_t ScaleOf(const Profile& profile);
 
-// Every sample in order of time, with its thread and all its labels.
-absl::StatusOr<Profile> SampledProfile(Reader& reader, Query query, const Budget& budget);
+// Every sample in order of time, with its thread, labels and attributes. Trace and span ids take
+// ten times the memory of the rest, so they come only `with_ids`.
+absl::StatusOr<Profile> SampledProfile(Reader& reader, Query query, const Budget& budget,
+                                       bool with_ids = false);
 
 struct Timeline {
   struct Line {

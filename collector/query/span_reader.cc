@@ -37,7 +37,10 @@ class SpanReader::Span {
 };
 
 SpanReader::SpanReader(Reader& store, const Query& query, const Budget& budget)
-    : store_(store), query_(query), budget_(budget), waits_(IsWaitEvent(query.series.event)) {}
+    : ForwardingReader(store),
+      query_(query),
+      budget_(budget),
+      waits_(IsWaitEvent(query.series.event)) {}
 
 absl::Status SpanReader::ForEachSpan(
     Scan scan,

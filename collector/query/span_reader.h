@@ -3,34 +3,18 @@
 // It also keeps to a query's thread ids, which sums by minute do not have.
 #pragma once
 
+#include "collector/query/forwarding_reader.h"
 #include "collector/query/query.h"
 
 namespace brazier {
 
-class SpanReader final : public Reader {
+class SpanReader final : public ForwardingReader {
  public:
   // All three must outlive it.
   SpanReader(Reader& store, const Query& query, const Budget& budget);
 
   absl::StatusOr<std::vector<Total>> Sum(const Scan& scan) override;
   absl::Status ForEachSample(const Scan& scan, const SampleVisitor& visit) override;
-
-  absl::StatusOr<SeriesGroups> FindSeries(const SeriesFilter& filter,
-                                          const Grouping& grouping) override {
-    return store_.FindSeries(filter, grouping);
-  }
-  absl::StatusOr<std::vector<std::string>> LabelNames(const SeriesFilter& filter) override {
-    return store_.LabelNames(filter);
-  }
-  absl::Status CheckDamage(const Scan& scan) override { return store_.CheckDamage(scan); }
-  absl::StatusOr<std::vector<StackId>> LoadStacks(absl::Span<const Key> keys,
-                                                  Profile& profile) override {
-    return store_.LoadStacks(keys, profile);
-  }
-  absl::StatusOr<std::vector<CapturePart>> Captures(const std::string& id,
-                                                    TimeRange range) override {
-    return store_.Captures(id, range);
-  }
 
  private:
   class Span;
@@ -39,7 +23,6 @@ class SpanReader final : public Reader {
       const std::function<absl::Status(uint32_t, const StoredSample&, const Span&)>& visit);
   absl::Status AddSampleBySample(const Scan& scan, std::vector<Total>& totals);
 
-  Reader& store_;
   const Query& query_;
   const Budget& budget_;
   const bool waits_;

@@ -50,12 +50,13 @@ absl::StatusOr<int64_t> CopyMinute(Reader& reader, const std::string& name,
       reader.FindSeries({.capture_id = capture_id, .range = range}, {.all_labels = true}));
   std::map<uint32_t, SeriesSamples> by_group;
   int64_t count = 0;
-  RETURN_IF_ERROR(
-      reader.ForEachSample({found.members, range}, [&](uint32_t group, const StoredSample& sample) {
-        by_group[group].samples.push_back(sample);
-        count += sample.amount.count;
-        return absl::OkStatus();
-      }));
+  const TraceScan with_ids;
+  const Scan scan = {.members = found.members, .range = range, .traces = &with_ids};
+  RETURN_IF_ERROR(reader.ForEachSample(scan, [&](uint32_t group, const StoredSample& sample) {
+    by_group[group].samples.push_back(sample);
+    count += sample.amount.count;
+    return absl::OkStatus();
+  }));
   if (by_group.empty()) return 0;
   ASSIGN_OR_RETURN(const auto stacks, CopyStacks(reader, by_group, transaction));
   std::vector<SeriesSamples> runs;

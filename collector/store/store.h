@@ -14,12 +14,14 @@
 #include "collector/store/budget.h"
 #include "profile/profile.h"
 #include "profile/selector.h"
+#include "profile/trace_ids.h"
 
 namespace brazier {
 
 // An engine's name for a frame, a stack or a series. The empty stack is 0.
 using Key = uint64_t;
 using KeySet = absl::flat_hash_set<Key>;
+inline constexpr Key kLastKey = Key{1} << 63;
 
 // Unix milliseconds, the store's resolution.
 using Millis = int64_t;
@@ -79,6 +81,7 @@ struct StoredSample {
   int32_t pid = 0;
   int32_t tid = 0;
   Amount amount;
+  TraceIds ids;  // stored apart, and read only for a scan with `traces`
 };
 
 struct SeriesSamples {
@@ -185,6 +188,19 @@ struct SeriesGroups {
   TimeRange range = {0, 0};     // from their first minute to their last
 };
 
+// Which samples a scan needs, by their ids. An engine may give others too.
+struct TraceScan {
+  bool only_traced = false;  // those with either id
+  KeySet traces;             // if there are any: of those, the ones with such a `trace_low`
+  KeySet spans;              // likewise
+  bool few = false;          // some of them will do
+
+  bool Wants(const TraceIds& ids) const {
+    return !only_traced || (!ids.empty() && (traces.empty() || traces.contains(ids.trace_low)) &&
+                            (spans.empty() || spans.contains(ids.span)));
+  }
+};
+
 // Which samples to read, and what to keep apart when summing them.
 struct Scan {
   absl::Span<const SeriesGroups::Member> members;
@@ -192,6 +208,7 @@ struct Scan {
   TimeRange subsecond = {0, kSecond};  // within each second
   const KeySet* stacks = nullptr;      // if set, only these
   const KeySet* threads = nullptr;
+  const TraceScan* traces = nullptr;  // for ForEachSample alone
 
   Millis step = 0;  // if set, times are rounded down to a multiple of it
   bool by_stack = false;

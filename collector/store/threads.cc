@@ -28,4 +28,12 @@ Labels AttributesIn(const Profile& profile, StackId thread) {
   return attributes;
 }
 
+StackId WithAttributes(Profile& profile, StackId thread, const Labels& more) {
+  std::vector<FrameId> frames(profile.stack(thread).begin(), profile.stack(thread).end());
+  if (frames.empty()) frames.emplace_back();
+  for (const auto& [key, value] : more)
+    frames.push_back(profile.AddFrame({profile.AddString(value), profile.AddString(key)}));
+  return profile.AddStack(frames);
+}
+
 }  // namespace brazier

@@ -14,5 +14,6 @@ absl::StatusOr<Key> AddThread(Transaction& transaction, absl::string_view name,
 // `thread` is what LoadStacks made of such a key.
 StringId ThreadNameIn(const Profile& profile, StackId thread);
 Labels AttributesIn(const Profile& profile, StackId thread);
+StackId WithAttributes(Profile& profile, StackId thread, const Labels& more);
 
 }  // namespace brazier

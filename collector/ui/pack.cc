@@ -16,6 +16,7 @@
 #include "profile/levels.h"
 #include "profile/merge.h"
 #include "profile/normalize.h"
+#include "profile/trace_ids.h"
 
 namespace brazier {
 namespace {
@@ -135,6 +136,19 @@ std::string SamplesJson(const std::vector<Sample>& samples) {
                          column([](const Sample& s) { return Index(s.series); }));
 }
 
+// Whether any sample had one.
+bool DropTraceIds(Profile& profile) {
+  std::vector<AttributesId> without;
+  bool had = false;
+  for (uint32_t id = 0, count = profile.attributes_count(); id < count; ++id) {
+    Labels attributes = profile.attributes(AttributesId{id});
+    had = !TakeTraceIds(attributes).empty() || had;
+    without.push_back(profile.AddAttributes(std::move(attributes)));
+  }
+  for (Sample& sample : profile.samples) sample.attributes = without[Index(sample.attributes)];
+  return had;
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> PackForPage(const Profile& profile, absl::string_view name,
@@ -142,9 +156,11 @@ absl::StatusOr<std::string> PackForPage(const Profile& profile, absl::string_vie
   // The copy also leaves behind the names of whatever was filtered out.
   Profile copy;
   Merge(profile, copy);
+  const bool lost_ids = copy.attributes_count() > kMaxPageAttributeSets + 1 && DropTraceIds(copy);
   AttributesToLabels(copy);
   const Extent extent = ExtentOf(copy);
   std::string caveats = NormalizeFile(copy);
+  if (lost_ids) AddClause(caveats, "its trace and span ids are too many for a page");
   if (copy.notes.contains(kDamageNote)) AddClause(caveats, copy.notes[kDamageNote]);
   const std::string json = absl::StrFormat(
       R"({"name":%s,"view":%s,"filters":%s,"caveats":%s,"start":%d,"end":%d,"dated":%s,)"

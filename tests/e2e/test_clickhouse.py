@@ -33,7 +33,7 @@ def check_contract(servers):
     environment["BRAZIER_TEST_CLICKHOUSE"] = ",".join(server.url for server in servers)
     run = subprocess.run([BUILD / "tests/collector_test", "--gtest_filter=ClickHouse/*"],
                          env=environment, capture_output=True, timeout=1500)
-    assert run.returncode == 0 and b"[  PASSED  ] 11 tests" in run.stdout, (
+    assert run.returncode == 0 and b"[  PASSED  ] 14 tests" in run.stdout, (
         run.stdout + run.stderr).decode(errors="replace")
 
 
@@ -140,18 +140,20 @@ def test_a_refused_insert_fails_readiness(shards, fleet):
 
 def test_a_newer_schema_is_refused_untouched(shards):
     shards[0].ask("CREATE DATABASE newer")
-    shards[0].ask("CREATE TABLE newer.schema_version ENGINE = Log AS SELECT toUInt32(4) AS version")
-    assert "has schema 4" in brazier("collector", *flags(shards[:1], "newer"), status=1).stderr
+    shards[0].ask("CREATE TABLE newer.schema_version ENGINE = Log AS SELECT toUInt32(5) AS version")
+    assert "has schema 5" in brazier("collector", *flags(shards[:1], "newer"), status=1).stderr
     assert shards[0].ask("SHOW TABLES FROM newer") == "schema_version"
 
 
 def test_a_deletion_reaches_every_collector(shards, fleet):
     first, second = (fleet.collector(*flags(shards, "deleted")) for _ in range(2))
-    store(second, [Sample(time.time() - 120, f"main;{pod}", {"pod": pod}) for pod in "ab"])
+    store(second, [Sample(time.time() - 120, f"main;{pod}", {"pod": pod},
+                          attributes={"span_id": 16 * pod}) for pod in "ab"])
     capture = second.post("uploads", b"x 7\n", 201, name="file")["id"]
     assert "deleted 1 sample" in brazier("delete", '{pod="a"}', "--url", first.url).stderr
     brazier("delete", "--capture", capture, "--url", first.url)
     assert second.folded() == {"main;b": 1}
+    assert sum(int(shard.ask("SELECT count() FROM deleted.traces")) for shard in shards) == 1
     assert (second.get("labels/pod/values"), second.get("captures")) == (["b"], [])
     store(second, [Sample(time.time() - 120, "main;again", {"pod": "a"})])
     assert first.folded() == {"main;again": 1, "main;b": 1}
@@ -161,11 +163,12 @@ def test_migrate_copies_everything_once(shards, fleet):
     embedded = fleet.collector()
     now = time.time()
     store(embedded, [Sample(now - 13 * i, f"main;f{i % 7}:{i % 3}", {"pod": f"p{i % 2}"},
-                            f"t{i % 5}") for i in range(1000)])
+                            f"t{i % 5}", attributes={"span_id": f"{i % 9:016x}"}) for i in range(1000)])
     capture = embedded.post("uploads", b"a;b 3\n", 201, name="kept")
 
     def contents(collector):
-        return (collector.folded(from_="now-1d", group_by="pod,thread"), collector.get("captures"),
+        return (collector.folded(from_="now-1d", group_by="pod,thread,span_id"),
+                collector.get("captures"),
                 collector.folded(capture=capture["id"]),
                 collector.get("heatmap", from_=now - 3000, until=now))
 

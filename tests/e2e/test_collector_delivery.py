@@ -272,10 +272,10 @@ def test_a_newer_store_is_refused_untouched(fleet):
     assert "another collector" in refusal(collector.data)
     collector.stop()
     database = sqlite3.connect(collector.data / "brazier.db")
-    database.execute("PRAGMA user_version=3")
+    database.execute("PRAGMA user_version=4")
     database.close()
     before = {path: path.read_bytes() for path in collector.data.iterdir()}
-    assert "has format 3" in refusal(collector.data)
+    assert "has format 4" in refusal(collector.data)
     assert {path: path.read_bytes() for path in collector.data.iterdir()} == before
 
 

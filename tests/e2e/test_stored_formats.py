@@ -23,11 +23,19 @@ def ready(collector):
     return collector
 
 
+def check_takes_trace_ids(collector):
+    """In a minute that the earlier release began."""
+    old = samples()[-1]
+    store(collector, [old._replace(attributes={"trace_id": 32 * "a"})])
+    by_trace = collector.folded(from_="0", group_by="trace_id")
+    assert [count for stack, count in by_trace.items() if stack.startswith(32 * "a")] == [1]
+
+
 def test_the_embedded_store_is_upgraded(released, fleet):
     expected = json.loads((released / "embedded.json").read_text())
     assert sum(expected["merged"].values()) == len(samples())
     collector = ready(fleet.collector(*FOREVER, data=released / "embedded"))
-    assert "upgrading the store to format 2: 100%" in collector.log.read_text()
+    assert "upgrading the store to format 3: 100%" in collector.log.read_text()
     store(collector, samples()[-200:], source=2)  # it is still known for a repeat
     assert answers(collector) == expected
     collector.stop()
@@ -35,6 +43,7 @@ def test_the_embedded_store_is_upgraded(released, fleet):
     with sqlite3.connect(f"file:{collector.data}/brazier.db?immutable=1", uri=True) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     assert answers(collector.start()) == expected
+    check_takes_trace_ids(collector)
     assert "upgrading" not in collector.log.read_text()
     assert "damage" not in collector.get("/metrics").decode()
 
@@ -53,7 +62,7 @@ def test_a_killed_upgrade_goes_on(released, fleet):
         process = subprocess.Popen([BRAZIER, "collector", *FOREVER, "--data", data, "--grpc",
                                     "127.0.0.1:0", "--http", "127.0.0.1:0"],
                                    stderr=subprocess.PIPE, text=True)
-        progress.append(int(process.stderr.readline().split("format 2: ")[1].rstrip("%\n")))
+        progress.append(int(process.stderr.readline().split("format 3: ")[1].rstrip("%\n")))
         time.sleep(dice.random() * 0.02)
         process.kill()
         process.wait()
@@ -96,8 +105,9 @@ def test_clickhouse_is_upgraded(released, fleet, tmp_path, interrupted):
             server.ask(statement)
         collector.start()
     assert "to schema 2: step 2 of 2" in collector.log.read_text()
-    assert server.ask("SELECT max(version) FROM brazier.schema_version") == "3"
+    assert server.ask("SELECT max(version) FROM brazier.schema_version") == "4"
     assert answers(collector) == saved["answers"]
+    check_takes_trace_ids(collector)
 
 
 def test_the_spool_is_sent(released, fleet):

@@ -15,8 +15,8 @@ from rigs.needs import ROOT, need_module, need_tool
 PERIOD = 10_000_000
 
 # A frame is "name" or "name:line".
-Sample = namedtuple("Sample", "time stack labels thread event weight",
-                    defaults=({}, "main", "cpu", PERIOD))
+Sample = namedtuple("Sample", "time stack labels thread event weight attributes",
+                    defaults=({}, "main", "cpu", PERIOD, {}))
 
 
 @functools.cache
@@ -71,7 +71,8 @@ def content_of(samples):
             content.sample_time.append(micros - previous)
             previous = micros
             content.sample_stack.append(number(stacks, sample.stack))
-            content.sample_thread.append(number(threads, sample.thread))
+            content.sample_thread.append(
+                number(threads, (sample.thread, tuple(sample.attributes.items()))))
             content.sample_count.append(1)
             content.sample_weight.append(sample.weight)
     for stack in stacks:
@@ -88,10 +89,14 @@ def content_of(samples):
         content.frame_start_line.append(0)
         content.frame_kind.append(6 if incomplete else 0)
         content.frame_flags.append(0)
-    for tid, thread in enumerate(threads):
+    tids, attributed = {}, any(attributes for _, attributes in threads)
+    for thread, attributes in threads:
         content.thread_name.append(number(strings, thread))
         content.thread_pid.append(100)
-        content.thread_tid.append(100 + tid)
+        content.thread_tid.append(100 + number(tids, thread))
+        content.thread_attribute_counts.extend([len(attributes)] if attributed else [])
+        content.thread_attributes.extend(number(strings, text) for pair in attributes
+                                         for text in pair)
     content.strings = "".join(strings).encode()
     content.string_sizes.extend(len(text.encode()) for text in strings)
     return content

@@ -33,6 +33,7 @@ std::vector<Condition> ConditionsFor(const Deletion& deletion) {
                                                    from / step, last, end / step)});
     };
     add("samples", "minute", "minute", kMinute, until - 1);
+    add("traces", "minute", "minute", kMinute, until - 1);
     add("rollups", "span", "span", kRollUpSpan, until - 1);
     add("presence", "first_minute", "end_minute", kMinute, until);
   }

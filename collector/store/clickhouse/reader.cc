@@ -74,6 +74,76 @@ std::vector<Statement::Table> TablesFor(const Scan& scan) {
   return tables;
 }
 
+// Where a sample is stored: its row's series, minute, batch and size, and its place in the row.
+using Place = std::tuple<Key, uint32_t, Key, uint32_t, uint32_t>;
+constexpr char kPlace[] = "series, minute, batch, size, place";
+
+Place ReadPlace(ByteCursor& in) {
+  return {in.Fixed<Key>(), in.Fixed<uint32_t>(), in.Fixed<Key>(), in.Fixed<uint32_t>(),
+          in.Fixed<uint32_t>()};
+}
+
+constexpr char kSampleColumns[] = "stack, thread, pid, tid, count, weight";
+
+// Its time, and then those columns.
+StoredSample ReadSample(ByteCursor& in) {
+  return {in.Fixed<Millis>(),  in.Fixed<Key>(),     in.Fixed<Key>(),
+          in.Fixed<int32_t>(), in.Fixed<int32_t>(), {in.Fixed<int64_t>(), in.Fixed<int64_t>()}};
+}
+
+std::string WithinMinutes(TimeRange range) {
+  return absl::StrFormat("%s AND minute BETWEEN %d AND %d", Within(range), range.from / kMinute,
+                         (range.until - 1) / kMinute);
+}
+
+absl::StatusOr<absl::flat_hash_map<Place, TraceIds>> FindIds(const Scan& scan, const Shard& shard,
+                                                             const Shard::Terms& terms) {
+  const TraceScan& wanted = *scan.traces;
+  Statement statement = {
+      absl::StrFormat(
+          "SELECT %s, high, low, span_id FROM (SELECT * FROM traces FINAL WHERE %s%s) AS picked "
+          "ARRAY JOIN places AS place, trace_highs AS high, trace_lows AS low, span_ids AS span_id "
+          "WHERE 1%s%s",
+          kPlace, WithinMinutes(scan.range), wanted.few ? " LIMIT 16" : "",
+          wanted.traces.empty() ? "" : " AND low IN (SELECT id FROM only_traces)",
+          wanted.spans.empty() ? "" : " AND span_id IN (SELECT id FROM only_spans)"),
+      {TablesFor(scan).front()}};
+  if (!wanted.traces.empty()) statement.tables.push_back(KeyTable("only_traces", wanted.traces));
+  if (!wanted.spans.empty()) statement.tables.push_back(KeyTable("only_spans", wanted.spans));
+  ASSIGN_OR_RETURN(const std::string rows, shard.Run(statement, terms));
+  absl::flat_hash_map<Place, TraceIds> found;
+  for (ByteCursor in(rows); !in.done();) {
+    TraceIds& ids = found[ReadPlace(in)];
+    ids = {in.Fixed<uint64_t>(), in.Fixed<uint64_t>(), in.Fixed<uint64_t>()};
+  }
+  return found;
+}
+
+// For the scan's samples with their places. If it wants only some, their rows alone are read.
+Statement PlacedSamples(const Scan& scan, const absl::flat_hash_map<Place, TraceIds>& ids) {
+  Statement statement = {"", TablesFor(scan)};
+  std::string condition = WithinMinutes(scan.range);
+  if (scan.traces->only_traced) {
+    absl::flat_hash_set<std::tuple<uint32_t, Key, Key>> rows;
+    for (const auto& [place, unused] : ids) {
+      const auto& [series, minute, batch, size, index] = place;
+      rows.emplace(minute * kMinute / kRollUpSpan, series, batch);
+    }
+    Statement::Table hits = {"hits", "span UInt32, series UInt64, batch UInt64"};
+    for (const auto& [span, series, batch] : rows) PutFixed(hits.rows, span, series, batch);
+    statement.tables.push_back(std::move(hits));
+    condition +=
+        " AND span IN (SELECT span FROM hits) AND series IN (SELECT series FROM hits) AND "
+        "batch IN (SELECT batch FROM hits)";
+  }
+  statement.sql = absl::StrFormat(
+      "SELECT %s, toUInt64%s, %s FROM (SELECT * FROM samples FINAL WHERE %s) AS picked "
+      "ARRAY JOIN arrayEnumerate(millis) AS place, millis AS milli, stacks AS stack, threads AS "
+      "thread, pids AS pid, tids AS tid, counts AS count, weights AS weight WHERE %s%s",
+      kPlace, kSampleTime, kSampleColumns, condition, TimeFilters(scan), KeyFilters(scan));
+  return statement;
+}
+
 class ClickHouseReader final : public Reader {
  public:
   ClickHouseReader(Cluster& cluster, const Budget& budget) : cluster_(cluster), budget_(budget) {}
@@ -129,14 +199,14 @@ class ClickHouseReader final : public Reader {
   absl::Status ForEachSample(const Scan& asked, const SampleVisitor& visit) override {
     const std::optional<Scan> scan = Narrowed(asked);
     if (!scan) return absl::OkStatus();
+    if (scan->traces) return ForEachWithIds(*scan, visit);
     const Statement statement = {
-        absl::StrFormat(
-            "SELECT grp, toUInt64%s, stack, thread, pid, tid, count, weight FROM %s WHERE %s%s",
-            kSampleTime,
-            Unnested("samples", "minute",
-                     {"milli", "stack", "thread", "pid", "tid", "count", "weight"},
-                     Within(scan->range)),
-            TimeFilters(*scan), KeyFilters(*scan)),
+        absl::StrFormat("SELECT grp, toUInt64%s, %s FROM %s WHERE %s%s", kSampleTime,
+                        kSampleColumns,
+                        Unnested("samples", "minute",
+                                 {"milli", "stack", "thread", "pid", "tid", "count", "weight"},
+                                 Within(scan->range)),
+                        TimeFilters(*scan), KeyFilters(*scan)),
         TablesFor(*scan)};
     std::mutex mutex;
     return cluster_.OnEveryShard(budget_, [&](size_t shard, const Shard::Terms& terms) {
@@ -144,12 +214,7 @@ class ClickHouseReader final : public Reader {
       const std::lock_guard lock(mutex);
       for (ByteCursor in(rows); !in.done();) {
         const auto group = in.Fixed<uint32_t>();
-        RETURN_IF_ERROR(visit(group, {in.Fixed<Millis>(),
-                                      in.Fixed<Key>(),
-                                      in.Fixed<Key>(),
-                                      in.Fixed<int32_t>(),
-                                      in.Fixed<int32_t>(),
-                                      {in.Fixed<int64_t>(), in.Fixed<int64_t>()}}));
+        RETURN_IF_ERROR(visit(group, ReadSample(in)));
       }
       return absl::OkStatus();
     });
@@ -218,6 +283,26 @@ class ClickHouseReader final : public Reader {
     if (!refreshed_) RETURN_IF_ERROR(cluster_.RefreshSeries(budget_));
     refreshed_ = true;
     return absl::OkStatus();
+  }
+
+  absl::Status ForEachWithIds(const Scan& scan, const SampleVisitor& visit) {
+    std::mutex mutex;
+    return cluster_.OnEveryShard(budget_, [&](size_t index, const Shard::Terms& terms) {
+      const Shard& shard = cluster_.shards[index];
+      ASSIGN_OR_RETURN(const auto ids, FindIds(scan, shard, terms));
+      if (ids.empty() && scan.traces->only_traced) return absl::OkStatus();
+      ASSIGN_OR_RETURN(const std::string rows, shard.Run(PlacedSamples(scan, ids), terms));
+      const std::lock_guard lock(mutex);
+      for (ByteCursor in(rows); !in.done();) {
+        const Place place = ReadPlace(in);
+        StoredSample sample = ReadSample(in);
+        if (const auto found = ids.find(place); found != ids.end()) sample.ids = found->second;
+        const auto member = std::ranges::lower_bound(scan.members, std::get<0>(place), {},
+                                                     &SeriesGroups::Member::series);
+        if (member != scan.members.end()) RETURN_IF_ERROR(visit(member->group, sample));
+      }
+      return absl::OkStatus();
+    });
   }
 
   // Nothing if no sample can match.

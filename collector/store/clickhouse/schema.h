@@ -14,8 +14,8 @@ namespace brazier {
 inline constexpr Millis kRollUpSpan = 10 * kMinute;
 
 // Tables that are partitioned by `day`, and dropped a day at a time.
-inline constexpr const char* kExpiringTables[] = {"rollups",  "samples",    "presence",
-                                                  "captures", "dictionary", "deletions"};
+inline constexpr const char* kExpiringTables[] = {"rollups",    "samples",   "presence", "captures",
+                                                  "dictionary", "deletions", "traces"};
 
 inline constexpr const char* kClickHouseVersion1[] = {
     // Frames, stacks and series. Here `day` is the last that a sample may use the entry: one that
@@ -71,11 +71,22 @@ inline constexpr const char* kClickHouseVersion3[] = {
       SETTINGS index_granularity = 1)sql",
 };
 
+inline constexpr const char* kClickHouseVersion4[] = {
+    // The ids of those samples that have any, for the row of `samples` with the same key and
+    // `size`.
+    // `places` count its samples from 1.
+    R"sql(CREATE TABLE IF NOT EXISTS traces (
+        day UInt32, span UInt32, series UInt64, minute UInt32, batch UInt64, size UInt32,
+        places Array(UInt32), trace_highs Array(UInt64), trace_lows Array(UInt64), span_ids Array(UInt64))
+      ENGINE = ReplacingMergeTree() PARTITION BY day ORDER BY (span, series, minute, batch)
+      SETTINGS index_granularity = 128)sql",
+};
+
 // The statements that make version N from version N - 1; released ones never change. ClickHouse has
 // no transactions, so each must do no harm if it is repeated, even by two collectors at once. The
 // version is recorded after its last statement.
 inline constexpr absl::Span<const char* const> kClickHouseMigrations[] = {
-    kClickHouseVersion1, kClickHouseVersion2, kClickHouseVersion3};
+    kClickHouseVersion1, kClickHouseVersion2, kClickHouseVersion3, kClickHouseVersion4};
 inline constexpr uint32_t kClickHouseVersion = std::size(kClickHouseMigrations);
 
 }  // namespace brazier

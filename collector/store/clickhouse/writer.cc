@@ -30,10 +30,30 @@ void PutColumn(std::string& out, const std::vector<StoredSample>& samples, auto 
     PutFixed(out, static_cast<T>(std::invoke(field, sample)));
 }
 
+void PutRowKey(std::string& out, Key series, Millis minute, Key batch, size_t size) {
+  PutFixed<uint32_t, uint32_t, Key, uint32_t, Key, uint32_t>(
+      out, minute / kDay, minute / kRollUpSpan, series, minute / kMinute, batch, size);
+}
+
+void PutTraces(std::string& out, Key series, Millis minute, Key batch,
+               const std::vector<StoredSample>& samples) {
+  std::vector<uint32_t> places;
+  for (uint32_t i = 0; i < samples.size(); ++i) {
+    if (!samples[i].ids.empty()) places.push_back(i + 1);
+  }
+  if (places.empty()) return;
+  PutRowKey(out, series, minute, batch, samples.size());
+  PutNumber(out, places.size());
+  for (const uint32_t place : places) PutFixed(out, place);
+  for (const auto part : {&TraceIds::trace_high, &TraceIds::trace_low, &TraceIds::span}) {
+    PutNumber(out, places.size());
+    for (const uint32_t place : places) PutFixed(out, samples[place - 1].ids.*part);
+  }
+}
+
 void PutSamples(std::string& out, Key series, Millis minute, Key batch,
                 const std::vector<StoredSample>& samples) {
-  PutFixed<uint32_t, uint32_t, Key, uint32_t, Key, uint32_t>(
-      out, minute / kDay, minute / kRollUpSpan, series, minute / kMinute, batch, samples.size());
+  PutRowKey(out, series, minute, batch, samples.size());
   PutColumn<uint16_t>(out, samples,
                       [&](const StoredSample& sample) { return sample.time - minute; });
   PutColumn<Key>(out, samples, &StoredSample::stack);
@@ -98,6 +118,7 @@ class ClickHouseTransaction final : public Transaction {
       const auto [series, minute] = place;
       std::ranges::sort(samples, {}, &StoredSample::stack);  // which compresses better
       PutSamples(rows_[shard].samples, series, minute, batch, samples);
+      PutTraces(rows_[shard].traces, series, minute, batch, samples);
       NotePresence(series, minute);
       ClickHouseWriter::Unrolled& span = writer_.unrolled[{RoundDown(minute, kRollUpSpan), shard}];
       span.last_write = now_;
@@ -130,6 +151,7 @@ class ClickHouseTransaction final : public Transaction {
     RETURN_IF_ERROR(Insert("dictionary", &Rows::dictionary));
     writer_.written.insert(defined_.begin(), defined_.end());
     RETURN_IF_ERROR(Insert("presence (day, series, first_minute, end_minute)", &Rows::presence));
+    RETURN_IF_ERROR(Insert("traces", &Rows::traces));
     RETURN_IF_ERROR(Insert("samples", &Rows::samples));
     RETURN_IF_ERROR(Insert("captures", &Rows::captures));
     for (const auto& [key, series] : new_series_) cluster_.series.Put(key, series, {0, 0});
@@ -140,7 +162,7 @@ class ClickHouseTransaction final : public Transaction {
 
  private:
   struct Rows {
-    std::string dictionary, presence, samples, captures;
+    std::string dictionary, presence, traces, samples, captures;
   };
 
   bool IsNewSeries(Key key) const {

@@ -7,8 +7,10 @@
 #include <memory>
 #include <tuple>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/strip.h"
 #include "collector/store/records.h"
+#include "collector/store/sqlite/writer.h"
 
 namespace brazier {
 namespace {
@@ -103,7 +105,67 @@ bool DecodeSums(const SumsReader& reader, std::vector<StackSum>& sums) {
   });
 }
 
+// After damage, a row of traces may be of another block that once had the same id.
+uint32_t Seal(absl::string_view detail) { return DigestOf(detail).first; }
+
+std::string EncodeTraces(const std::vector<StoredSample>& samples, absl::string_view detail) {
+  if (std::ranges::all_of(samples, &TraceIds::empty, &StoredSample::ids)) return "";
+  absl::flat_hash_map<TraceIds, size_t> numbers;
+  std::string pairs, distances, out;
+  for (const StoredSample& sample : samples) {
+    if (sample.ids.empty()) {
+      PutNumber(distances, 0);
+      continue;
+    }
+    const size_t next = numbers.size();
+    const auto [entry, added] = numbers.try_emplace(sample.ids, next);
+    if (added) pairs.append(reinterpret_cast<const char*>(&sample.ids), sizeof(TraceIds));
+    PutNumber(distances, next - entry->second + 1);
+  }
+  PutNumber(out, Seal(detail));
+  PutColumn(out, pairs);
+  PutColumn(out, distances);
+  return out;
+}
+
+std::vector<TraceIds> ReadPairs(ByteCursor& in) {
+  const std::string column = ReadColumn(in);
+  std::vector<TraceIds> pairs;
+  pairs.reserve(column.size() / sizeof(TraceIds));
+  for (ByteCursor list(column); !list.done();)
+    pairs.push_back({list.Fixed<uint64_t>(), list.Fixed<uint64_t>(), list.Fixed<uint64_t>()});
+  return pairs;
+}
+
 }  // namespace
+
+bool MayHold(absl::string_view traces, const TraceScan& wanted) {
+  if (!wanted.only_traced) return true;
+  if (traces.empty()) return false;
+  ByteCursor in(traces);
+  in.Unsigned();
+  const std::vector<TraceIds> pairs = ReadPairs(in);
+  return in.failed() ||
+         std::ranges::any_of(pairs, [&](const TraceIds& ids) { return wanted.Wants(ids); });
+}
+
+bool DecodeTraces(const Block& block, absl::Span<StoredSample> samples) {
+  ByteCursor in(block.traces);
+  if (block.traces.empty() || in.Unsigned() != Seal(block.detail)) return true;
+  const std::vector<TraceIds> pairs = ReadPairs(in);
+  const std::string column = ReadColumn(in);
+  ByteCursor distances(column);
+  size_t next = 0;
+  for (StoredSample& sample : samples) {
+    const uint64_t distance = distances.Unsigned();
+    if (distance == 0) continue;
+    const uint64_t number = next - (distance - 1);  // wraps if it is too far
+    if (number >= pairs.size()) return false;
+    sample.ids = pairs[number];
+    if (distance == 1) ++next;
+  }
+  return !in.failed() && !distances.failed() && distances.done();
+}
 
 std::string PackSums(const std::string& sums) {
   std::string packed(kPackedSums);
@@ -175,6 +237,7 @@ Block EncodeSamples(Millis start, std::vector<StoredSample> samples) {
   block.last = samples.back().time - start;
   PutNumber(block.detail, uniform ? samples.front().amount.weight : 0);
   for (const std::string& column : columns) PutColumn(block.detail, column);
+  block.traces = EncodeTraces(samples, block.detail);
   return block;
 }
 
@@ -227,7 +290,9 @@ absl::StatusOr<Block> MergeBlocks(Millis start, absl::Span<const Block> blocks, 
   if (keep_detail) {
     std::vector<StoredSample> samples;
     for (const Block& block : blocks) {
-      if (!DecodeSamples(start, block.sums, block.detail, samples)) {
+      const size_t first = samples.size();
+      if (!DecodeSamples(start, block.sums, block.detail, samples) ||
+          !DecodeTraces(block, absl::MakeSpan(samples).subspan(first))) {
         return Damaged("a block cannot be read");
       }
     }

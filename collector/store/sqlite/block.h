@@ -5,6 +5,8 @@
 //         one number for (stack - previous stack, index of thread name, count != 1), the count if
 //         it is not 1, and the weight if there is no unit weight
 // detail  columns, each compressed by itself, with the samples in order of time
+// traces  a hash of `detail`, then columns: the distinct pairs of trace and span ids, and for each
+//         sample, 0 or how far back its pair is from the next new one
 #pragma once
 
 #include <bit>
@@ -28,8 +30,9 @@ struct Block {
   Millis first = 0;    // the times of its samples, as offsets from its start; 0 in a roll-up
   Millis last = 0;
   Amount amount;
+  std::string traces;  // empty unless it has detail, and a sample has an id
 
-  size_t bytes() const { return sums.size() + detail.size(); }
+  size_t bytes() const { return sums.size() + detail.size() + traces.size(); }
 };
 
 // `samples` must not be empty, and lie in the minute at `start`.
@@ -38,6 +41,12 @@ Block EncodeSamples(Millis start, std::vector<StoredSample> samples);
 // Appends to `samples`. False for damaged bytes.
 bool DecodeSamples(Millis start, absl::string_view sums, absl::string_view detail,
                    std::vector<StoredSample>& samples);
+
+// Whether `wanted` may want any of the block's samples.
+bool MayHold(absl::string_view traces, const TraceScan& wanted);
+
+// Gives the block's samples, as DecodeSamples left them, their ids. False for damaged bytes.
+bool DecodeTraces(const Block& block, absl::Span<StoredSample> samples);
 
 // Adds up blocks, as one with detail if `keep_detail`.
 absl::StatusOr<Block> MergeBlocks(Millis start, absl::Span<const Block> blocks, bool keep_detail);

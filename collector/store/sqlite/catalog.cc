@@ -35,14 +35,25 @@ void InsertBlock(Database& database, const CatalogRow& place, const Block& block
   database.Run(place.level == kFreshLevel ? "INSERT INTO fresh VALUES(NULL,?,?)"
                                           : "INSERT INTO blocks VALUES(NULL,?,?)",
                Blob{sums}, Blob{block.detail});
-  InsertRow(database, {place.level, place.pending, place.start, place.series, database.last_id(),
-                       block.first, block.last, block.amount});
+  const int64_t id = database.last_id();
+  if (!block.traces.empty()) {
+    database.Run(place.level == kFreshLevel ? "REPLACE INTO fresh_traces VALUES(?,?)"
+                                            : "REPLACE INTO traces VALUES(?,?)",
+                 id, Blob{block.traces});
+  }
+  InsertRow(database, {place.level, place.pending, place.start, place.series, id, block.first,
+                       block.last, block.amount});
 }
 
 void DeleteBlock(Database& database, const CatalogRow& row) {
   database.Run(
       row.level == kFreshLevel ? "DELETE FROM fresh WHERE id=?" : "DELETE FROM blocks WHERE id=?",
       row.block);
+  if (row.level <= kMinuteLevel) {
+    database.Run(row.level == kFreshLevel ? "DELETE FROM fresh_traces WHERE id=?"
+                                          : "DELETE FROM traces WHERE id=?",
+                 row.block);
+  }
   DeleteCatalogRow(database, row);
 }
 
@@ -60,6 +71,13 @@ Block LoadBlock(Database& database, const CatalogRow& row, bool with_detail) {
   std::optional<Block> block = FindBlock(database, row, with_detail);
   if (!block) database.Fail(Damaged("a block is missing"));
   return std::move(block).value_or(Block());
+}
+
+std::string LoadTraces(Database& database, const CatalogRow& row) {
+  Rows rows = database.Query(row.level == kFreshLevel ? "SELECT data FROM fresh_traces WHERE id=?"
+                                                      : "SELECT data FROM traces WHERE id=?",
+                             row.block);
+  return rows.Next() ? std::string(rows.Bytes(0)) : "";
 }
 
 void SetPending(Database& database, const CatalogRow& row, bool pending) {

@@ -27,6 +27,8 @@ void InsertBlock(Database& database, const CatalogRow& place, const Block& block
 void DeleteBlock(Database& database, const CatalogRow& row);
 Block LoadBlock(Database& database, const CatalogRow& row, bool with_detail);
 std::optional<Block> FindBlock(Database& database, const CatalogRow& row, bool with_detail);
+// The block's `traces`, which neither of those reads.
+std::string LoadTraces(Database& database, const CatalogRow& row);
 void DeleteCatalogRow(Database& database, const CatalogRow& row);
 void SetPending(Database& database, const CatalogRow& row, bool pending);
 

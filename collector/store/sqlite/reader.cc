@@ -227,9 +227,13 @@ class SqliteReader final : public Reader {
 
   // Those of the block's samples that the scan wants. Valid until the next call.
   const std::vector<StoredSample>& Samples(const Scan& scan, const CatalogRow& row) {
-    const Block block = LoadBlock(db_, row, true);
     samples_.clear();
-    if (!DecodeSamples(row.start, block.sums, block.detail, samples_)) {
+    std::string traces = scan.traces ? LoadTraces(db_, row) : "";
+    if (scan.traces && !MayHold(traces, *scan.traces)) return samples_;
+    Block block = LoadBlock(db_, row, true);
+    block.traces = std::move(traces);
+    if (!DecodeSamples(row.start, block.sums, block.detail, samples_) ||
+        !DecodeTraces(block, absl::MakeSpan(samples_))) {
       db_.Fail(Damaged("a block cannot be read"));
     }
     std::erase_if(samples_, [&](const StoredSample& sample) {

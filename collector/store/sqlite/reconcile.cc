@@ -41,6 +41,14 @@ bool Reconciler::Step() {
       more = lost_ && DropOrphans("SELECT id FROM blocks WHERE id>? ORDER BY id LIMIT ?",
                                   "DELETE FROM blocks WHERE id=?", minute_blocks_);
       break;
+    case 6:
+      more = lost_ && DropOrphans("SELECT id FROM fresh_traces WHERE id>? ORDER BY id LIMIT ?",
+                                  "DELETE FROM fresh_traces WHERE id=?", fresh_blocks_);
+      break;
+    case 7:
+      more = lost_ && DropOrphans("SELECT id FROM traces WHERE id>? ORDER BY id LIMIT ?",
+                                  "DELETE FROM traces WHERE id=?", minute_blocks_);
+      break;
     default:
       return false;
   }

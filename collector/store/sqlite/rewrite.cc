@@ -79,6 +79,8 @@ constexpr Table kTables[] = {
      IsCatalogRow},
     {"fresh", "INSERT OR IGNORE INTO fresh VALUES(?,?,?)", Loss::kFoundLater, IsBlock},
     {"blocks", "INSERT OR IGNORE INTO blocks VALUES(?,?,?)", Loss::kFoundLater, IsBlock},
+    {"fresh_traces", "INSERT OR IGNORE INTO fresh_traces VALUES(?,?)", Loss::kUnknown, AnyRow, 3},
+    {"traces", "INSERT OR IGNORE INTO traces VALUES(?,?)", Loss::kUnknown, AnyRow, 3},
 };
 
 std::string NewPath(const std::string& path) { return path + ".new"; }

@@ -16,6 +16,12 @@ constexpr size_t kMergeBytes = 1 << 20;
 constexpr size_t kSliceBytes = 1 << 20;
 constexpr int kSliceSeries = 256;
 
+Block LoadToMerge(Database& db, const CatalogRow& row, bool with_detail) {
+  Block block = LoadBlock(db, row, with_detail);
+  if (with_detail) block.traces = LoadTraces(db, row);
+  return block;
+}
+
 // Adds `blocks` to the span of `level` that holds `time`.
 void Deposit(Database& db, int level, Millis time, Key series, std::vector<Block> blocks) {
   const bool detail = level == kMinuteLevel;
@@ -24,7 +30,7 @@ void Deposit(Database& db, int level, Millis time, Key series, std::vector<Block
   FindBlocks(db, {level, false, place.start, series}, present);
   FindBlocks(db, place, present);
   if (!present.empty()) {
-    Block earlier = LoadBlock(db, present.back(), detail);
+    Block earlier = LoadToMerge(db, present.back(), detail);
     if (earlier.bytes() < kMergeBytes) {
       place.pending = present.back().pending;
       // The earlier block is already counted above, so the new ones go there directly.
@@ -47,7 +53,7 @@ size_t RollSeries(Database& db, int level, TimeRange span, Key series) {
   std::vector<Block> blocks;
   size_t bytes = 0;
   for (const CatalogRow& row : rows) {
-    bytes += blocks.emplace_back(LoadBlock(db, row, level == kFreshLevel)).bytes();
+    bytes += blocks.emplace_back(LoadToMerge(db, row, level == kFreshLevel)).bytes();
     level == kFreshLevel ? DeleteBlock(db, row) : SetPending(db, row, false);
     if (bytes >= kMergeBytes) break;
   }

@@ -66,9 +66,16 @@ inline constexpr char kVersion2[] = R"sql(
                        lost INTEGER, discarding INTEGER);
 )sql";
 
+// The trace and span ids of a block's samples, under its id. In its own row they would spread the
+// sums over several times as many pages.
+inline constexpr char kVersion3[] = R"sql(
+  CREATE TABLE fresh_traces(id INTEGER PRIMARY KEY, data BLOB);
+  CREATE TABLE traces(id INTEGER PRIMARY KEY, data BLOB);
+)sql";
+
 // A file of version N was made by the first N of these, so a released one never changes. An upgrade
 // runs all of them on a new file, and rewrite.cc says how each table's rows get there.
-inline constexpr std::array kMigrations = {&kVersion1[0], &kVersion2[0]};
+inline constexpr std::array kMigrations = {&kVersion1[0], &kVersion2[0], &kVersion3[0]};
 inline constexpr int kStoreVersion = kMigrations.size();
 
 }  // namespace brazier

@@ -134,7 +134,8 @@ class SqliteTransaction final : public Transaction {
         const Block block = EncodeSamples(minute, {begin, end});
         InsertBlock(db_, {kFreshLevel, true, minute, run.series}, block);
         // Each level of roll-ups may repeat the sums.
-        unsettled_ += 2 * kRowBytes + block.detail.size() + kTopLevel * block.sums.size();
+        unsettled_ += 2 * kRowBytes + block.detail.size() + block.traces.size() +
+                      kTopLevel * block.sums.size();
         changed_ = Hull(changed_, {minute, minute + kMinute});
         writer_.recent_writes[minute] = now_;
         begin = end;

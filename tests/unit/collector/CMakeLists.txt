@@ -1,1 +1,1 @@
-brazier_test(collector clickhouse_store query sqlite_store)
+brazier_test(collector clickhouse_store ingest query sqlite_store)

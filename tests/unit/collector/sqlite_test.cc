@@ -49,6 +49,18 @@ TEST_F(SqliteStoreTest, CollectsWhatOnlyExpiredSamplesUsed) {
             0);
 }
 
+TEST_F(SqliteStoreTest, TraceIdsGoWithTheirMinute) {
+  for (const char* pod : {"a", "b"})
+    rig_.Write({{.time = rig_.now, .stack = "f", .labels = {{"pod", pod}}, .ids = {1, 2, 3}}});
+  rig_.Pass(kDay);
+  EXPECT_EQ(Ask("SELECT count(*) FROM fresh_traces"), 0);
+  EXPECT_EQ(Ask("SELECT count(*) FROM traces"), 2);
+  rig_.Delete({.selector = Selector::Of({{"pod", "a"}}), .range = {kMidnight, rig_.now}});
+  EXPECT_EQ(Ask("SELECT count(*) FROM traces"), 1);
+  rig_.Pass(3 * kDay);
+  EXPECT_EQ(Ask("SELECT count(*) FROM traces"), 0);
+}
+
 TEST_F(SqliteStoreTest, AClockThatLeaptAheadDoesNotBarThePresent) {
   rig_.Write({{rig_.now, "a"}});
   rig_.Pass(1000 * kDay);
@@ -70,6 +82,24 @@ TEST(Block, SumsArePackedOnlyWhereThatSavesRoom) {
   EXPECT_EQ(UnpackSums(packed), many);
   const std::string cut = UnpackSums(packed.substr(0, packed.size() - 1));
   EXPECT_FALSE(SumsReader(cut).ForEach([](Key, size_t, Amount) {}));
+}
+
+TEST(Block, TakesNoIdsFromAnotherBlockAndSurvivesDamagedOnes) {
+  std::vector<StoredSample> samples;
+  for (uint64_t i = 0; i < 40; ++i) samples.push_back({Millis(i), 1, 1, 1, 1, {1, 1}, {0, i % 7}});
+  Block block = EncodeSamples(0, samples);
+  ++samples.back().time;
+  const std::string own = std::exchange(block.traces, EncodeSamples(0, samples).traces);
+  std::vector<StoredSample> read(samples.size());
+  EXPECT_TRUE(DecodeTraces(block, absl::MakeSpan(read)));
+  EXPECT_TRUE(std::ranges::all_of(read, &TraceIds::empty, &StoredSample::ids));
+  int noticed = 0;
+  for (size_t bit = 0; bit < 8 * own.size(); ++bit) {
+    block.traces = own;
+    block.traces[bit / 8] ^= 1 << bit % 8;
+    noticed += DecodeTraces(block, absl::MakeSpan(read)) ? 0 : 1;
+  }
+  EXPECT_GT(noticed, 0);
 }
 
 TEST(Block, DamageIsNoticedOrHarmless) {

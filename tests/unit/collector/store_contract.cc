@@ -65,6 +65,101 @@ TEST_P(StoreContract, KeepsEveryFieldOfAFrameAndASample) {
   EXPECT_EQ(profile.samples, std::vector{expected});
 }
 
+// Seeded samples of two pods over three hours. A third have no ids, and some only a span's.
+std::vector<RawSample> TracedSamples() {
+  std::mt19937_64 random(1);
+  std::vector<RawSample> samples;
+  for (int i = 0; i < 600; ++i) {
+    const uint64_t trace = random() % 6;
+    RawSample& sample = samples.emplace_back(
+        RawSample{kMidnight - 1 - static_cast<Millis>(random() % 3 * kHour + random() % 90'000),
+                  absl::StrCat("f", random() % 4),
+                  {{"pod", random() % 2 != 0 ? "a" : "b"}},
+                  random() % 2 != 0 ? "main" : ""});
+    // Two traces differ only in their high half.
+    if (random() % 3 != 0) sample.ids = {trace << 60, trace / 2, 1 + random() % 5};
+  }
+  return samples;
+}
+
+TEST_P(StoreContract, SelectsAndGroupsByTraceAndSpanAtEveryAge) {
+  StoreRig rig(GetParam());
+  const std::vector<RawSample> samples = TracedSamples();
+  const std::string trace = TraceIds{uint64_t{2} << 60, 1}.TraceText();
+  const auto check = [&](const std::string& text, const std::vector<std::string>& group_by) {
+    const Selector selector = Selector::Parse(text).value();
+    const auto name = [&](const Labels& labels, std::string stack) {
+      for (const std::string& key : group_by) absl::StrAppend(&stack, " ", LabelValue(labels, key));
+      return stack;
+    };
+    Counts expected, found;
+    for (const RawSample& sample : samples) {
+      Labels labels = sample.labels;
+      PutTraceIds(sample.ids, labels);
+      if (selector.Matches(labels)) ++expected[name(labels, sample.stack)];
+    }
+    ASSERT_OK_AND_ASSIGN(const Profile profile,
+                         MergedProfile(*rig.Read(), {{selector}}, group_by, rig.budget));
+    for (const Sample& sample : profile.samples) {
+      found[name(profile.series(sample.series).labels, rig.Folded(profile, sample.stack))] +=
+          sample.count;
+    }
+    EXPECT_EQ(found, expected) << text;
+    EXPECT_FALSE(expected.empty()) << text;
+  };
+  for (int repeat = 0; repeat < 2; ++repeat) {
+    rig.Write({samples.begin(), samples.begin() + 300}, {"agent", 1});
+    if (repeat == 0) rig.Pass(kMinute);  // so that the next joins minutes that are stored
+  }
+  rig.Write({samples.begin() + 300, samples.end()}, {"agent", 2});
+  for (const Millis pause : {Millis{0}, 2 * kDay}) {
+    rig.Pass(pause);
+    rig.Reopen();
+    check("{}", {kTraceId, kSpanId});
+    check(absl::StrCat("{trace_id='", trace, "'}"), {kSpanId, "pod"});
+    check(absl::StrCat("{trace_id!='", trace, "',pod='a'}"), {});
+    check("{span_id=~'0000000000000002|0000000000000005'}", {kTraceId});
+    check("{trace_id=~'4.*',span_id!=''}", {});
+    check("{trace_id=''}", {kSpanId});
+  }
+  EXPECT_EQ(rig.Counts({Selector::Of({{kTraceId, std::string(32, 'f')}})}), Counts());
+  EXPECT_EQ(rig.Counts({Selector::Of({{kTraceId, "no id"}})}), Counts());
+  EXPECT_EQ(LabelNames(*rig.Read(), {}).value(),
+            (std::vector<std::string>{"pod", kSpanId, kTraceId}));
+  EXPECT_EQ(LabelValues(*rig.Read(), {}, kSpanId).value().size(), 5);
+}
+
+TEST_P(StoreContract, GivesEachSampleItsOwnIdsOnlyIfAsked) {
+  StoreRig rig(GetParam());
+  const std::vector<RawSample> samples = TracedSamples();
+  rig.Write(samples);
+  std::multiset<std::tuple<Millis, std::string, std::string, TraceIds>> expected, found;
+  for (const RawSample& sample : samples)
+    expected.emplace(sample.time, sample.stack, sample.thread, sample.ids);
+  ASSERT_OK_AND_ASSIGN(const Profile profile, SampledProfile(*rig.Read(), {}, rig.budget, true));
+  for (const Sample& sample : profile.samples) {
+    Labels attributes = profile.attributes(sample.attributes);
+    found.emplace(sample.time / kNanosPerMilli, rig.Folded(profile, sample.stack),
+                  profile.string(profile.thread(sample.thread).name), TakeTraceIds(attributes));
+  }
+  EXPECT_EQ(found, expected);
+  EXPECT_EQ(SampledProfile(*rig.Read(), {}, rig.budget).value().attributes_count(), 1);
+  // No sum is split by them.
+  EXPECT_EQ(MergedProfile(*rig.Read(), {}, {"thread"}, rig.budget).value().samples.size(), 8);
+}
+
+TEST_P(StoreContract, ALabelThatIsNamedLikeAnIdComesFirst) {
+  StoreRig rig(GetParam());
+  const TraceIds ids = {1, 2, 3};
+  rig.Write({{kMidnight, "labelled", {{kTraceId, ids.TraceText()}}},
+             {.time = kMidnight, .stack = "other", .labels = {{kTraceId, "t-7"}}, .ids = ids},
+             {.time = kMidnight, .stack = "traced", .ids = ids},
+             {kMidnight, "plain"}});
+  EXPECT_EQ(rig.Counts({Selector::Of({{kTraceId, ids.TraceText()}})}),
+            (Counts{{"labelled", 1}, {"traced", 1}}));
+  EXPECT_EQ(rig.Counts({Selector::Of({{kTraceId, "t-7"}})}), (Counts{{"other", 1}}));
+}
+
 TEST_P(StoreContract, CountsABatchOnce) {
   StoreRig rig(GetParam());
   const std::vector<RawSample> first = {

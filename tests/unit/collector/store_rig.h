@@ -22,6 +22,7 @@ struct RawSample {
   Amount amount = {1, 10};
   int32_t tid = 1;
   std::string capture_id;
+  TraceIds ids;
 };
 
 // Opens the same data each time that it is called with the same folder.
@@ -60,7 +61,7 @@ class StoreRig {
       by_series[series].series = series;
       by_series[series].samples.push_back({sample.time, StackKey(transaction, sample.stack),
                                            StackKey(transaction, sample.thread), 1, sample.tid,
-                                           sample.amount});
+                                           sample.amount, sample.ids});
     }
     std::vector<SeriesSamples> runs;
     for (auto& [series, run] : by_series) runs.push_back(std::move(run));

@@ -1,0 +1,96 @@
+"""Endpoints, traces and spans in the collector's routes. store_contract.cc has the engines' part."""
+
+import json
+import time
+from collections import Counter
+
+from rigs.pprof import pprof_of
+from rigs.program import brazier
+from rigs.wire import PERIOD, Sample, store
+
+TRACE, SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+PAY = {"endpoint": "/pay", "trace_id": TRACE, "span_id": SPAN}
+LIST = {"endpoint": "/list", "trace_id": "a" * 32, "span_id": "b" * 16}
+CART = {"namespace": "shop", "workload": "cart"}
+CPU = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
+
+
+def served(at, counts, event="cpu", labels=CART):
+    return [Sample(at + i / 50, "main;serve", labels, "main", event, PERIOD, attributes)
+            for attributes, count in counts for i in range(count)]
+
+
+def test_every_route_selects_and_groups_by_them(fleet, tmp_path):
+    collector, at = fleet.collector(), int(time.time()) // 60 * 60 - 110
+    for event in ("cpu", "off-cpu", "alloc_objects"):
+        store(collector, served(at, [(PAY, 30), (LIST, 10), ({}, 5)], event))
+    for event in ("cpu", "off-cpu", "alloc_objects"):
+        for name, value in PAY.items():
+            only = {"event": event, "query": f'{{{name}="{value}"}}'}
+            for route in ("tree", "functions", "sandwich", "diff"):
+                answer = collector.get(route, function="serve", **only)
+                assert answer["summary"]["total"] == 30 * PERIOD, (route, only)
+            lines = collector.get("timeline", event=event, group_by=name)["series"]
+            assert [(line["labels"].get(name), line["total"] // PERIOD) for line in lines] == [
+                (value, 30), (LIST[name], 10), (None, 5)]
+            assert collector.get(f"labels/{name}/values", event=event) == sorted([value, LIST[name]])
+    trace = {"query": f'{{trace_id="{TRACE.upper()}"}}'}
+    assert sum(collector.get("heatmap", **trace)["counts"]) == 30
+    assert sum(collector.get("threads", **trace)["threads"][0]["seconds"]) == 0.3
+    assert collector.folded(group_by="span_id", thread="main", **trace) == {
+        f"{SPAN};main;serve": 30}
+    assert collector.request("DELETE", "profile", **trace).status == 400
+
+    by_trace = {f"{TRACE};main;serve": "30", f"{'a' * 32};main;serve": "10"}
+    for name, grouping in (("all.data", []), ("all.pb.gz", ["--group-by", "trace_id"])):
+        brazier("query", '{span_id!=""}', "--url", collector.url, *grouping, "-o", tmp_path / name)
+        folded = brazier("fold", "--group-by", "trace_id", tmp_path / name).stdout
+        assert dict(line.split() for line in folded.splitlines()) == by_trace
+
+
+def test_a_diff_of_groups_tells_change_from_noise(fleet):
+    collector, at = fleet.collector(), int(time.time()) - 100
+    store(collector, served(at - 900, [(PAY, 300), (LIST, 300)]))
+    store(collector, served(at, [(PAY, 900), (LIST, 310)]))
+    diff = collector.get("diff", of="groups", group_by="endpoint", sort="rate", frames="own")
+    assert [(each["frame"]["name"], each["before"]["total"], each["after"]["total"])
+            for each in diff["changes"]] == [("/pay", 300 * PERIOD, 900 * PERIOD)]
+    assert diff["within_noise"] == 1
+    assert "group_by" in collector.get("diff", 400, of="groups")["error"]
+
+
+def test_grafana_finds_a_span_that_an_sdk_tagged(fleet):
+    collector, now = fleet.collector(), int(time.time())
+    tagged = pprof_of("cpu", "nanoseconds", {"pay": 3 * PERIOD}, span_id=SPAN, span_name="GET /pay")
+    collector.post("/ingest", tagged, name="cart", format="pprof")
+    collector.post("/ingest", b"list 2", name=f"cart{{profile_id={'b' * 16},span_name=GET /list}}")
+    collector.post("/ingest", b"idle 9", name="cart")
+    assert collector.folded(group_by="endpoint", query='{span_name!=""}').keys() == {
+        "GET /pay;pay", "GET /list;list"}
+
+    def ask(spans, status=200):
+        body = {"profileTypeID": CPU, "labelSelector": '{service_name="cart"}',
+                "spanSelector": spans, "start": 1000 * (now - 60), "end": 1000 * (now + 60)}
+        connection = collector.connect()
+        connection.request("POST", "/querier.v1.QuerierService/SelectMergeSpanProfile",
+                           json.dumps(body), {"Content-Type": "application/json"})
+        response = connection.getresponse()
+        assert response.status == status
+        return json.load(response)
+
+    assert ask([SPAN])["flamegraph"]["names"] == ["total", "pay"]
+    assert int(ask([SPAN, "B" * 16])["flamegraph"]["total"]) == 5 * PERIOD
+    assert ask([f"{i:016x}" for i in range(1, 1001)])["flamegraph"]["names"] == ["total"]
+    for bad in ([], ["a|.*"], ["0" * 16], [SPAN] * 1001):
+        assert "spanSelector" in ask(bad, 400)["message"]
+
+
+def test_endless_endpoints_lose_no_sample_and_touch_no_other_workload(fleet):
+    collector, at = fleet.collector(), int(time.time()) - 100
+    store(collector, served(at, [(PAY, 7), *(({"endpoint": f"/u/{i}"}, 1) for i in range(3000))]))
+    store(collector, served(at, [(PAY, 3)]) + served(at, [(LIST, 4)], labels={"workload": "search"}))
+    by_endpoint = Counter({stack.split(";")[0]: count for stack, count in
+                           collector.folded(group_by="endpoint").items()})
+    assert by_endpoint.most_common(3) == [("[other]", 1001), ("/pay", 10), ("/list", 4)]
+    assert by_endpoint.total() == 3014
+    assert collector.metric("brazier_collector_coarsened_attributes_total") == 1001
