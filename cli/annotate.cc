@@ -95,6 +95,7 @@ int RunAnnotate(const Arguments& arguments) {
       return Finish(status);
     KeepEvent(*profile, inputs.event);
   }
+  live.filters.Select(*profile);
   ApplyFilter(live.filters.ForReading(), *profile);
   const absl::StatusOr<std::string> text =
       Annotation(*profile, names[0], [&](absl::Span<const HotLine> lines) {

@@ -37,9 +37,9 @@ absl::Status ParsePoints(absl::string_view text, std::optional<double>& points) 
 absl::StatusOr<Profile> Fetch(const std::string& side, const Inputs& inputs,
                               const CollectorClient& client) {
   const size_t at = side.find('@', side.rfind('}'));
-  CollectorClient::Parameters parameters = {
-      {"query", side.substr(0, at)}, {"event", inputs.event}, {"format", "pprof"}};
-  parameters.merge(inputs.filters.Parameters());
+  ASSIGN_OR_RETURN(CollectorClient::Parameters parameters,
+                   inputs.filters.Parameters(side.substr(0, at)));
+  parameters.insert({{"event", inputs.event}, {"format", "pprof"}});
   if (at != side.npos) {
     const size_t dots = side.find("..", at);
     if (dots == side.npos) return absl::InvalidArgumentError("a range is @FROM..UNTIL");

@@ -83,7 +83,7 @@ int RunQuery(const Arguments& arguments) {
   filters.Declare(flags);
   flags.AddJoined("--thread", "REGEX", "|", into("thread"), "Keep the threads of such a name");
   flags.AddJoined("--group-by", "KEYS", ",", into("group_by"),
-                  "Root frames: labels, thread (the default) or none");
+                  "Root frames: labels, attributes, thread (the default) or none");
   flags.Add("-o,--output", "FILE", &paths,
             "The extension picks the format; the default is folded stacks on -");
   flags.Add("--format", "FORMAT", &format,
@@ -95,15 +95,15 @@ int RunQuery(const Arguments& arguments) {
     return UsageError(
         "give one selector, in quotes, such as '{pod=\"cart-0\"}'; '{}' is everything");
   }
-  parameters.merge(filters.Parameters());
-  if (!selectors.empty()) parameters["query"] = selectors.front();
+  const auto filtering = filters.Parameters(selectors.empty() ? "" : selectors.front());
   const absl::StatusOr<std::vector<Output>> outputs = ChooseOutputs(paths, format);
   absl::Status usage = outputs.status();
-  usage.Update(Selector::Parse(parameters["query"]).status());
+  usage.Update(filtering.status());
   for (const char* end : {"from", "until"}) {
     if (!parameters[end].empty()) usage.Update(ParseTime(parameters[end], 0).status());
   }
   if (!usage.ok()) return UsageError(usage.message());
+  parameters.insert(filtering->begin(), filtering->end());
   return Finish(Fetch(client, parameters, *outputs));
 }
 

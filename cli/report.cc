@@ -140,7 +140,8 @@ int RunReport(const Arguments& arguments) {
   };
   flags.AddJoined(
       "-s,--sort", "KEYS", ",", sort,
-      "The columns: any of container,comm,pid,dso,symbol,srcline (default comm,dso,symbol)");
+      "The columns: any of container,comm,pid,dso,symbol,srcline,endpoint,trace_id,span_id "
+      "(default comm,dso,symbol)");
   flags.Add("-n,--show-nr-samples", &settings.show_samples, "Show the number of samples");
   flags.Add("--children", &settings.report.children,
             "Rank by the time in a function and all it calls");

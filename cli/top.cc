@@ -124,6 +124,7 @@ absl::StatusOr<std::vector<std::string>> Watch(const TopRequest& request, Captur
     return !stop.Wait(wait) && !(child && child->Poll());
   };
   const auto show = [&](Profile part) -> absl::Status {
+    request.capture.filters.Select(part);
     if (screen == nullptr && state.matched) {
       const Profile shown = Filtered(view.filter, part);
       for (const std::string& event : state.events) {
@@ -180,8 +181,9 @@ int RunTop(const Arguments& arguments) {
     ASSIGN_OR_RETURN(report.keys, ParseSortKeys(text));
     return absl::OkStatus();
   };
-  flags.AddJoined("-s,--sort", "KEYS", ",", sort,
-                  "The columns: any of container,comm,pid,dso,symbol,srcline");
+  flags.AddJoined(
+      "-s,--sort", "KEYS", ",", sort,
+      "The columns: any of container,comm,pid,dso,symbol,srcline,endpoint,trace_id,span_id");
   flags.Add("--children", &report.children, "Rank by the time in a function and all it calls");
   flags.Add("-n,--show-nr-samples", &request.view.show_samples, "Show the number of samples");
   const auto delay = [&](const std::string& text) -> absl::Status {

@@ -7,7 +7,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "base/text.h"
-#include "profile/selector.h"
 #include "profile/trace_ids.h"
 
 namespace brazier {
@@ -82,6 +81,14 @@ Labels TakeAttributes(Labels& labels) {
 const std::string& ValueOf(const Profile& profile, const Sample& sample, const std::string& name) {
   const std::string& label = LabelValue(profile.series(sample.series).labels, name);
   return label.empty() ? LabelValue(profile.attributes(sample.attributes), name) : label;
+}
+
+void KeepMatching(const Selector& selector, Profile& profile) {
+  std::erase_if(profile.samples, [&](const Sample& sample) {
+    return !std::ranges::all_of(selector.matchers(), [&](const Selector::Matcher& matcher) {
+      return matcher.Matches(ValueOf(profile, sample, matcher.name));
+    });
+  });
 }
 
 void AttributesToLabels(Profile& profile) {

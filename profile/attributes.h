@@ -5,6 +5,7 @@
 #include <string>
 
 #include "profile/profile.h"
+#include "profile/selector.h"
 
 namespace brazier {
 
@@ -30,6 +31,9 @@ Labels TakeAttributes(Labels& labels);
 
 // The series' label of that name, or else the sample's attribute, or "".
 const std::string& ValueOf(const Profile& profile, const Sample& sample, const std::string& name);
+
+// Drops the samples whose labels and attributes do not match.
+void KeepMatching(const Selector& selector, Profile& profile);
 
 // For a view that knows only series: each set of attributes makes one.
 void AttributesToLabels(Profile& profile);

@@ -66,13 +66,7 @@ void AttributeStep::Regroup(std::vector<Series>& groups, std::vector<Total>& tot
   for (const auto& [group, number] : numbers_) groups[number] = group;
 }
 
-void AttributeStep::Filter(Profile& profile) const {
-  std::erase_if(profile.samples, [&](const Sample& sample) {
-    return !std::ranges::all_of(selector_.matchers(), [&](const Selector::Matcher& matcher) {
-      return matcher.Matches(ValueOf(profile, sample, matcher.name));
-    });
-  });
-}
+void AttributeStep::Filter(Profile& profile) const { KeepMatching(selector_, profile); }
 
 absl::StatusOr<Selector> TakeAttributes(Reader& reader, SeriesFilter& filter) {
   Labels unknown;

@@ -11,7 +11,9 @@
 #include "absl/strings/str_split.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "profile/attributes.h"
 #include "profile/sums.h"
+#include "profile/trace_ids.h"
 
 namespace brazier {
 namespace {
@@ -21,7 +23,8 @@ constexpr struct {
   const char* name;
   const char* heading;
 } kKeys[] = {{"container", "Container"}, {"comm", "Command"},  {"pid", "Pid:Command"},
-             {"dso", "Shared Object"},   {"symbol", "Symbol"}, {"srcline", "Source:Line"}};
+             {"dso", "Shared Object"},   {"symbol", "Symbol"}, {"srcline", "Source:Line"},
+             {kEndpoint, "Endpoint"},    {kTraceId, "Trace"},  {kSpanId, "Span"}};
 
 constexpr char kInlined[] = " (inlined)";
 
@@ -44,6 +47,12 @@ std::string Cell(SortKey key, const Profile& profile, const Sample& sample, cons
       return Known(BaseName(SharedObjectOf(profile, frame)));
     case SortKey::kSymbol:
       return (frame.kind == FrameKind::kKernel ? "[k] " : "[.] ") + NameOf(profile, frame);
+    case SortKey::kEndpoint:
+    case SortKey::kTrace:
+    case SortKey::kSpan: {
+      const std::string& value = ValueOf(profile, sample, kKeys[static_cast<int>(key)].name);
+      return value.empty() ? "(none)" : Printable(value);
+    }
     case SortKey::kSourceLine:
       break;
   }
@@ -81,7 +90,8 @@ absl::StatusOr<std::vector<SortKey>> ParseSortKeys(absl::string_view text) {
     if (key == std::end(kKeys)) {
       return absl::InvalidArgumentError(
           absl::StrCat("cannot sort by '", name,
-                       "'; the keys are container, comm, pid, dso, symbol and srcline"));
+                       "'; the keys are container, comm, pid, dso, symbol, srcline, endpoint, "
+                       "trace_id and span_id"));
     }
     keys.push_back(static_cast<SortKey>(key - kKeys));
   }
@@ -96,9 +106,12 @@ Report::Report(const Profile& profile, const ReportOptions& options) : options_(
   absl::flat_hash_map<std::vector<std::string>, uint32_t> row_of_cells;
   absl::flat_hash_map<std::string, uint32_t> name_ids;
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> place_ids;
-  absl::flat_hash_map<std::tuple<FrameId, ThreadId, SeriesId>, uint32_t> known;
+  absl::flat_hash_map<std::tuple<FrameId, ThreadId, SeriesId, AttributesId>, uint32_t> known;
+  const bool by_request =
+      std::ranges::any_of(options.keys, [](SortKey key) { return key >= SortKey::kEndpoint; });
   const auto place_of = [&](const Sample& sample, FrameId id) {
-    const auto [entry, added] = known.try_emplace({id, sample.thread, sample.series});
+    const auto [entry, added] = known.try_emplace(
+        {id, sample.thread, sample.series, by_request ? sample.attributes : AttributesId{}});
     if (!added) return entry->second;
     const Frame& frame = profile.frame(id);
     std::vector<std::string> cells;

@@ -12,9 +12,19 @@
 
 namespace brazier {
 
-enum class SortKey { kContainer, kComm, kPid, kDso, kSymbol, kSourceLine };
+enum class SortKey {
+  kContainer,
+  kComm,
+  kPid,
+  kDso,
+  kSymbol,
+  kSourceLine,
+  kEndpoint,
+  kTrace,
+  kSpan
+};
 
-// perf's names, such as "comm,dso,symbol", and "container".
+// perf's names, such as "comm,dso,symbol", and "container" and a request's attributes.
 absl::StatusOr<std::vector<SortKey>> ParseSortKeys(absl::string_view text);
 
 struct ReportOptions {

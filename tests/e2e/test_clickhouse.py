@@ -163,7 +163,8 @@ def test_migrate_copies_everything_once(shards, fleet):
     embedded = fleet.collector()
     now = time.time()
     store(embedded, [Sample(now - 13 * i, f"main;f{i % 7}:{i % 3}", {"pod": f"p{i % 2}"},
-                            f"t{i % 5}", attributes={"span_id": f"{i % 9:016x}"}) for i in range(1000)])
+                            f"t{i % 5}", attributes={"span_id": f"{i % 9:016x}"})
+                     for i in range(1000)])
     capture = embedded.post("uploads", b"a;b 3\n", 201, name="kept")
 
     def contents(collector):

@@ -1,4 +1,4 @@
-"""Endpoints, traces and spans in the collector's routes. store_contract.cc has the engines' part."""
+"""Endpoints, traces and spans in routes and commands. store_contract.cc has the engines' part."""
 
 import json
 import time
@@ -33,7 +33,8 @@ def test_every_route_selects_and_groups_by_them(fleet, tmp_path):
             lines = collector.get("timeline", event=event, group_by=name)["series"]
             assert [(line["labels"].get(name), line["total"] // PERIOD) for line in lines] == [
                 (value, 30), (LIST[name], 10), (None, 5)]
-            assert collector.get(f"labels/{name}/values", event=event) == sorted([value, LIST[name]])
+            values = collector.get(f"labels/{name}/values", event=event)
+            assert values == sorted([value, LIST[name]])
     trace = {"query": f'{{trace_id="{TRACE.upper()}"}}'}
     assert sum(collector.get("heatmap", **trace)["counts"]) == 30
     assert sum(collector.get("threads", **trace)["threads"][0]["seconds"]) == 0.3
@@ -46,6 +47,24 @@ def test_every_route_selects_and_groups_by_them(fleet, tmp_path):
         brazier("query", '{span_id!=""}', "--url", collector.url, *grouping, "-o", tmp_path / name)
         folded = brazier("fold", "--group-by", "trace_id", tmp_path / name).stdout
         assert dict(line.split() for line in folded.splitlines()) == by_trace
+
+
+def test_commands_select_and_group_by_them(fleet, tmp_path):
+    collector, path = fleet.collector(), tmp_path / "all.data"
+    store(collector, served(time.time() - 100, [(PAY, 30), (LIST, 10)]))
+    stored = "query", '{workload="cart"}', "--url", collector.url
+    brazier(*stored, "-o", path)
+    for command in (stored, ("fold", path)):
+        for where in (f'trace_id="{TRACE}"', '{endpoint=~"/p.*",namespace="shop"}'):
+            assert brazier(*command, "--where", where).stdout == "main;main;serve 30\n"
+        assert "bad selector" in brazier(*command, "--where", "/pay", status=2).stderr
+    assert "no sample matches" in brazier(
+        "fold", path, "--where", 'endpoint="/pay"', "--where", 'span_id=""').stderr
+    assert brazier("diff", path, "{}", "--url", collector.url, "--where",
+                   'endpoint="/list"').stdout == "main;main;serve 10 10\n"
+    assert brazier("script", "-i", path, "--where", f'span_id="{SPAN}"').stdout.count("serve") == 30
+    report = brazier("report", "-q", "--sort", "endpoint,trace_id", path).stdout
+    assert report.split() == ["75.00%", "/pay", TRACE, "25.00%", "/list", "a" * 32]
 
 
 def test_a_diff_of_groups_tells_change_from_noise(fleet):
@@ -88,7 +107,7 @@ def test_grafana_finds_a_span_that_an_sdk_tagged(fleet):
 def test_endless_endpoints_lose_no_sample_and_touch_no_other_workload(fleet):
     collector, at = fleet.collector(), int(time.time()) - 100
     store(collector, served(at, [(PAY, 7), *(({"endpoint": f"/u/{i}"}, 1) for i in range(3000))]))
-    store(collector, served(at, [(PAY, 3)]) + served(at, [(LIST, 4)], labels={"workload": "search"}))
+    store(collector, served(at, [(PAY, 3)]) + served(at, [(LIST, 4)], labels={"workload": "find"}))
     by_endpoint = Counter({stack.split(";")[0]: count for stack, count in
                            collector.folded(group_by="endpoint").items()})
     assert by_endpoint.most_common(3) == [("[other]", 1001), ("/pay", 10), ("/list", 4)]
