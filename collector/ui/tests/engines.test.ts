@@ -53,6 +53,11 @@ const DIFFS: [before: string, after: string, Params][] = [
   ["healthy.data", "regression.data", { sort: "rate", invert: "true" }],
   ["regression.data", "healthy.data", { sort: "weight", focus: "price_cart" }],
   ["waits-healthy.data", "waits-contention.data", { sort: "share" }],
+  [
+    "waits-healthy.data",
+    "waits-contention.data",
+    { sort: "rate", of: "groups", group_by: "thread" },
+  ],
   ["called.data", "inlined.data", { sort: "share" }],
   ["healthy.data", "regression.data", { sort: "share", frames: "language" }],
   ["called.data", "inlined.data", { sort: "rate", frames: "own" }],

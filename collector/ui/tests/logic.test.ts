@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import type { Tree } from "../src/data/api";
 import { compileSelector, parseSelector, slotAt, withLabels } from "../src/data/selector";
+import { traceSelector } from "../src/data/traces";
 import { Layout } from "../src/flame/layout";
 import { qualifierOf, shortName } from "../src/text/names";
 import { parseTime } from "../src/text/time";
@@ -27,6 +28,15 @@ test("boxes keep their shares, and small or pruned nodes become a strip", () => 
   assert.deepEqual(spans(1), [["0,0,100"], ["1,0,100"], ["2,0,20"]]);
   assert.equal(layout.find(layout.pathOf(2)), 2);
   assert.equal(layout.find("a.gone.deep"), 1);
+});
+
+test("a trace is known by its id or a traceparent, and by nothing else", () => {
+  const id = "4bf92f3577b34da6a3ce929d0e0e4736";
+  const parent = `00-${id}-00f067aa0ba902b7-01`;
+  for (const text of [id, ` ${id.toUpperCase()}\n`, parent, `Traceparent: ${parent}`])
+    assert.equal(traceSelector(text), `{trace_id="${id}"}`);
+  for (const text of ["", id.slice(1), id + id, `cart-${id}`, parent.slice(0, -3)])
+    assert.equal(traceSelector(text), "");
 });
 
 test("selectors survive any value, and complete in the middle", () => {

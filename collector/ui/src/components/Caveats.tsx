@@ -1,6 +1,7 @@
 // What makes the selected samples less than they seem.
 import type { Delivery } from "../data/api";
 import { lifetime, sumOfSeries } from "../data/timelines";
+import { namesEndpoint, OTHER_ENDPOINTS } from "../data/traces";
 import { useApp } from "../state/context";
 import { useEvery, useQuery } from "../state/query";
 import type { Scope } from "../state/scope";
@@ -42,6 +43,19 @@ function Damage({ scope }: { scope: Scope }) {
   );
 }
 
+function TooManyEndpoints({ scope }: { scope: Scope }) {
+  const { selection, event } = scope;
+  const selected = namesEndpoint(selection.query ?? "");
+  const values = useQuery("values", selected ? { ...selection, event, name: "endpoint" } : null);
+  if (!values.data?.includes(OTHER_ENDPOINTS)) return null;
+  return (
+    <Notice>
+      There are too many endpoints to keep apart. Some samples are under {OTHER_ENDPOINTS}, so a
+      rare endpoint's use may be higher than shown.
+    </Notice>
+  );
+}
+
 export function Caveats({ scope }: { scope: Scope }) {
   const { capture } = scope;
   // Its samples show by themselves when it ends.
@@ -51,6 +65,7 @@ export function Caveats({ scope }: { scope: Scope }) {
       <WaitSplit scope={scope} />
       <Damage scope={scope} />
       {!capture && <Losses scope={scope} />}
+      <TooManyEndpoints scope={scope} />
       {capture?.filters && <Notice>Exported with filters: {capture.filters}</Notice>}
       {capture?.error && capture.state !== "failed" && <Notice>Note: {capture.error}</Notice>}
     </>

@@ -1,11 +1,12 @@
 // Says why there is nothing to show, and what to do about it.
 import type { Capture, Status } from "../data/api";
+import { tracedBy } from "../data/traces";
 import { useApp } from "../state/context";
 import { useQuery } from "../state/query";
 import type { Choice, Scope } from "../state/scope";
 import { go } from "../state/url";
 import { NO_FILTERS } from "../text/controls";
-import { formatTime, rangeParams } from "../text/time";
+import { DAY, formatTime, rangeParams } from "../text/time";
 import { plural } from "../text/units";
 import { Link } from "./controls";
 import { NearNames } from "./NearNames";
@@ -125,6 +126,25 @@ export function NoSamples(props: {
         <Link class="button" to={NO_FILTERS}>
           Clear filters
         </Link>
+      </Empty>
+    );
+  }
+  const traced = tracedBy(query);
+  if (traced) {
+    return (
+      <Empty title={title}>
+        <p>
+          No sample in this range is of that {traced}. A request that used little CPU often has
+          none: at 19 Hz there is one for each 53 ms. Its endpoint shows what such requests do.
+        </p>
+        <div class="row">
+          {!capture && scope.until - scope.from < DAY && (
+            <button onClick={() => onChange({ from: "now-1d", until: "" })}>
+              Search the last day
+            </button>
+          )}
+          <button onClick={() => onChange({ query: "" })}>Clear the selector</button>
+        </div>
       </Empty>
     );
   }

@@ -1,10 +1,11 @@
 // The bar that chooses the samples, over every view of them.
 import type { ComponentChildren } from "preact";
 import type { Measure } from "../data/api";
+import { tracedBy } from "../data/traces";
 import { useApp } from "../state/context";
 import { type Query, useQuery } from "../state/query";
 import { type Choice, continuousOf, type Scope, useScope, wholeOf, widened } from "../state/scope";
-import { go } from "../state/url";
+import { go, showingTrace } from "../state/url";
 import { FILTERS, NO_FILTERS } from "../text/controls";
 import { captureTitle } from "../text/names";
 import { Caveats } from "./Caveats";
@@ -198,9 +199,11 @@ export function Scoped({ view: View }: { view: (props: { scope: Scope }) => Comp
         <SideControls
           side={side}
           withSource={state.capture !== ""}
-          onChange={(patch) =>
-            go({ ...patch, ...(patch.capture && { event: "" }), path: "", region: "" })
-          }
+          onChange={({ query = state.query, ...patch }) => {
+            const trace = tracedBy(query) && !tracedBy(state.query) && showingTrace(state, query);
+            const source = patch.capture && { event: "" };
+            go({ ...trace, ...patch, ...source, query, path: "", region: "" });
+          }}
         >
           <EventPicker events={events} scope={scope} />
           <FramesSwitch />

@@ -1,6 +1,7 @@
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Params } from "../data/api";
 import { asSelector, slotAt } from "../data/selector";
+import { traceSelector } from "../data/traces";
 import { useQuery } from "../state/query";
 import { useDraft } from "./hooks";
 
@@ -35,7 +36,7 @@ export function SelectorInput(props: {
 
   const commit = (text: string) => {
     setCursor(null);
-    const selector = asSelector(text.trim());
+    const selector = traceSelector(text) || asSelector(text.trim());
     setDraft(selector);
     props.onCommit(selector);
   };

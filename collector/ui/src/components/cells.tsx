@@ -1,6 +1,7 @@
 // What tables are made of.
 import type { Change, Frame, Summary } from "../data/api";
 import { amountOf, formatAmount, formatDistance, type Rank } from "../data/ranks";
+import { OTHER_ENDPOINTS } from "../data/traces";
 import { kindColor } from "../flame/colors";
 import { useApp } from "../state/context";
 import type { Patch } from "../state/url";
@@ -31,6 +32,12 @@ export function FunctionLink({ frame, to }: { frame: Frame; to: Patch }) {
       </span>
     </Link>
   );
+}
+
+export function EndpointName({ endpoint }: { endpoint: string }) {
+  if (!endpoint) return <span class="muted">(no endpoint)</span>;
+  const why = "Endpoints beyond the 2,000 that are kept apart for one workload";
+  return <span title={endpoint === OTHER_ENDPOINTS ? why : endpoint}>{endpoint}</span>;
 }
 
 export function ShareCell({ part, whole }: { part: number; whole: number }) {

@@ -1,7 +1,8 @@
 import type { ComponentChildren, HTMLAttributes } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { traceSelector } from "../data/traces";
 import { useApp } from "../state/context";
-import { hrefOf, type Patch } from "../state/url";
+import { go, hrefOf, type Patch, readState, showingTrace } from "../state/url";
 import { useDraft } from "./hooks";
 import { Icon, type IconName } from "./Icon";
 
@@ -103,7 +104,7 @@ export function Field(props: {
   );
 }
 
-/** The field that "/" goes to. */
+/** The field that "/" goes to. A trace's id, or a traceparent, opens that trace. */
 export function SearchField(props: {
   label: string;
   value: string;
@@ -122,7 +123,12 @@ export function SearchField(props: {
         placeholder={props.label}
         spellcheck={false}
         value={props.value}
-        onInput={(event) => props.onInput(event.currentTarget.value)}
+        onInput={({ currentTarget }) => {
+          const trace = traceSelector(currentTarget.value);
+          if (trace) currentTarget.value = "";
+          if (trace) go({ ...showingTrace(readState(), trace), search: "" });
+          else props.onInput(currentTarget.value);
+        }}
         onKeyDown={(event) => {
           if (event.key === "Enter") props.onEnter?.();
         }}

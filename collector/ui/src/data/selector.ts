@@ -61,6 +61,12 @@ export function withLabels(selector: string, labels: Labels): string {
   return formatSelector([...kept, ...added]);
 }
 
+/** The selector, narrowed to the samples that have the label. */
+export function havingLabel(selector: string, name: string): string {
+  const body = selector.trim().replace(/^\{(.*)\}$/s, "$1");
+  return `{${name}!="",${body}}`;
+}
+
 /** A bare `cart-0` or `shop/cart-0` names a pod. Any other text stays as it is. */
 export function asSelector(text: string): string {
   const [, namespace, pod] = /^(?:([\w.-]+)\/)?([\w.-]+)$/.exec(text) ?? ["", "", ""];

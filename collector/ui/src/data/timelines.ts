@@ -1,5 +1,5 @@
 import type { Range } from "../text/time";
-import type { Timeline } from "./api";
+import type { Series, Timeline } from "./api";
 
 /** One sample in a sliver of a step must not become a spike. */
 const LEAST_PART = 0.1;
@@ -7,6 +7,17 @@ const LEAST_PART = 0.1;
 export function sumOfSeries({ from, until, step, series }: Timeline): number[] {
   const length = Math.round((until - from) / step);
   return Array.from({ length }, (_, i) => series.reduce((sum, one) => sum + one.values[i], 0));
+}
+
+/** What `whole` has beyond `part`, as one series without labels, if their steps are the same. */
+export function remainder(whole: Timeline, part: Timeline): Series[] {
+  const totalOf = ({ series }: Timeline) => series.reduce((sum, { total }) => sum + total, 0);
+  const total = totalOf(whole) - totalOf(part);
+  const alike = (["from", "until", "step"] as const).every((key) => whole[key] === part[key]);
+  if (total <= 0 || !alike) return [];
+  const taken = sumOfSeries(part);
+  const values = sumOfSeries(whole).map((value, i) => Math.max(value - taken[i], 0));
+  return [{ labels: {}, total, values }];
 }
 
 /** From the first step that has a value to the end of the last. */

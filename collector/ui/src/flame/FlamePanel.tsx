@@ -8,7 +8,7 @@ import { Quality } from "../components/Quality";
 import { Answer } from "../components/states";
 import type { Graph, Params, Summary } from "../data/api";
 import { extent, type Rank } from "../data/ranks";
-import { exactly } from "../data/selector";
+import { exactly, withLabels } from "../data/selector";
 import { useApp } from "../state/context";
 import { type Query, useQuery } from "../state/query";
 import { either, type Scope } from "../state/scope";
@@ -133,6 +133,17 @@ function Zoomed(
           {summary.unit === "count" && ` ${summary.event === "cpu" ? "samples" : summary.event}`}
           {rate !== undefined && ` · ${formatRateWithUnit(rate, summary)}`}
         </span>
+        {!base && frame.label && frame.label !== "thread" && frame.name !== "(none)" && (
+          <Link
+            to={{
+              query: withLabels(state.query, { [frame.label]: frame.name }),
+              group: "",
+              path: "",
+            }}
+          >
+            Select only this {frame.label}
+          </Link>
+        )}
         {isCode(frame) && (
           <span class="row">
             <Link to={{ view: "table", function: frame.name, ...carried }}>

@@ -1,6 +1,8 @@
 // The whole state of the page, kept in the URL's fragment: #/explore?query=...
 // The fragment works behind any prefix and in a file, and is never sent to a server.
 import { useEffect, useState } from "preact/hooks";
+import { withLabels } from "../data/selector";
+import { traceSelector } from "../data/traces";
 
 export const VIEWS = [
   "overview",
@@ -35,7 +37,21 @@ export function readState(hash = location.hash): State {
   const [, view, search] = /^#?\/?(\w*)\??(.*)$/s.exec(hash) ?? ["", "", ""];
   const params = new URLSearchParams(search);
   const values = Object.fromEntries(KEYS.map((key) => [key, params.get(key) ?? ""]));
-  return { ...values, view: VIEWS.find((one) => one === view) ?? "" } as State;
+  const state = { ...values, view: VIEWS.find((one) => one === view) ?? "" } as State;
+  // A tracing system's link: #/explore?trace_id=ID
+  const trace_id = params.get("trace_id");
+  if (!trace_id) return state;
+  const query = traceSelector(trace_id) || withLabels("", { trace_id });
+  return { ...state, ...showingTrace(state, query) };
+}
+
+/** A trace may cross every service, and be older than the usual range. */
+export function showingTrace({ view, from, until, capture }: State, query: string): Patch {
+  return {
+    view: view === "overview" || !view ? "explore" : view,
+    query,
+    from: from || until || capture ? from : "now-1h",
+  };
 }
 
 /** The address of `state` with `patch` applied. Naming a view leaves the old view's state behind. */

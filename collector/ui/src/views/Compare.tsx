@@ -37,6 +37,7 @@ import { go, type Patch } from "../state/url";
 import { DAY, rangeParams } from "../text/time";
 import { formatUse, rateName, weightName } from "../text/units";
 import { Changes } from "./Changes";
+import { EndpointChanges } from "./EndpointChanges";
 import { Revisions } from "./Revisions";
 
 interface Half {
@@ -210,7 +211,10 @@ export function Compare() {
     return (
       <div class="split differences">
         <FlamePanel scope={is} graph={diff} route="diff" params={params} rank={rankOf(diff)} />
-        <ChangesPanel diff={diff} halves={halves} {...ranks} />
+        <div class="lists">
+          <EndpointChanges params={params} after={{ ...is.selection, event: is.event }} />
+          <ChangesPanel diff={diff} halves={halves} {...ranks} />
+        </div>
       </div>
     );
   };

@@ -1,6 +1,7 @@
 // Where the fleet's time goes, and what grew.
 import {
   ChangeCells,
+  EndpointName,
   FunctionLink,
   RateCell,
   rateHeading,
@@ -15,8 +16,8 @@ import { Quality } from "../components/Quality";
 import { Answer, Empty, Panel } from "../components/states";
 import { Chart, useMarks } from "../components/Timeline";
 import type { Labels, Timeline } from "../data/api";
-import { withLabels } from "../data/selector";
-import { sumOfSeries } from "../data/timelines";
+import { havingLabel, withLabels } from "../data/selector";
+import { remainder, sumOfSeries } from "../data/timelines";
 import { useApp } from "../state/context";
 import { useQuery } from "../state/query";
 import { during, type Scope } from "../state/scope";
@@ -37,6 +38,8 @@ const LEVELS = [
   { name: "Nodes", labels: ["node"] },
 ];
 const FIRST_CHOICES = ["workload", "container", "container_id", "service_name", "process"];
+/** Whose an endpoint is, innermost first. */
+const OWNERS = ["workload", "service_name", "namespace"];
 const TOP_FUNCTIONS = 12;
 
 function levelsOf(present: string[]) {
@@ -54,7 +57,9 @@ function meanOf(weight: number, timeline: Timeline, scope: Scope): number {
 
 function PlaceLink({ names, labels }: { names: string[]; labels: Labels }) {
   const { state } = useApp();
-  const [own, ...outer] = names.map((name) => labels[name] ?? "");
+  const [own, ...outer] = names.map(
+    (name) => labels[name]?.slice(0, name === "container_id" ? 12 : undefined) ?? "",
+  );
   // An absent outer label is left out, which keeps the selector short outside Kubernetes.
   const kept = names.filter((name, i) => i === 0 || labels[name]).reverse();
   const query = withLabels(
@@ -63,10 +68,12 @@ function PlaceLink({ names, labels }: { names: string[]; labels: Labels }) {
   );
   return (
     <Link class="name" to={{ view: "explore", query }} title={query}>
-      <span>
-        {names[0] === "container_id" && own ? own.slice(0, 12) : own || `(no ${names[0]})`}
-      </span>
-      <small>{outer.filter(Boolean).reverse().join(" / ")}</small>
+      {names[0] === "endpoint" ? (
+        <EndpointName endpoint={own} />
+      ) : (
+        <span>{own || `(no ${names[0]})`}</span>
+      )}
+      <small>{[...new Set(outer)].filter(Boolean).reverse().join(" / ")}</small>
     </Link>
   );
 }
@@ -100,6 +107,40 @@ function Places({ timeline, names, scope }: { timeline: Timeline; names: string[
         </tbody>
       </List>
     </div>
+  );
+}
+
+/** `usage` is the timeline of all the samples. */
+function Endpoints({
+  scope,
+  usage,
+  present,
+}: {
+  scope: Scope;
+  usage: Timeline;
+  present: string[];
+}) {
+  const owners = OWNERS.filter((name) => present.includes(name));
+  const fallback = FIRST_CHOICES.filter((name) => present.includes(name)).slice(0, 1);
+  const names = ["endpoint", ...(owners.length > 0 ? owners : fallback)];
+  const endpoints = useQuery("timeline", {
+    ...scope.params,
+    query: havingLabel(scope.params.query ?? "", "endpoint"),
+    group_by: names.join(","),
+    step: String(usage.step),
+  });
+  return (
+    <Panel title="Endpoints">
+      <Answer to={endpoints}>
+        {(data) => (
+          <Places
+            timeline={{ ...data, series: [...data.series, ...remainder(usage, data)] }}
+            names={endpoints.asked?.group_by?.split(",") ?? names}
+            scope={scope}
+          />
+        )}
+      </Answer>
+    </Panel>
   );
 }
 
@@ -223,6 +264,7 @@ export function Overview({ scope }: { scope: Scope }) {
   const { state } = useApp();
   const labels = useQuery("labels", scope.selection);
   const present = labels.data ?? [];
+  const hasEndpoints = present.includes("endpoint");
   const levels = levelsOf(present);
   const chosen = [state.by, ...FIRST_CHOICES].map((by) =>
     levels.find((one) => one.labels[0] === by),
@@ -244,7 +286,7 @@ export function Overview({ scope }: { scope: Scope }) {
             <Total timeline={data} scope={scope} />
             <Panel
               title="Usage"
-              class="places"
+              class={hasEndpoints ? "" : "places"}
               tools={
                 <Segments
                   label="Level"
@@ -261,6 +303,7 @@ export function Overview({ scope }: { scope: Scope }) {
               />
             </Panel>
             <Hottest scope={scope} present={present} />
+            {hasEndpoints && <Endpoints scope={scope} usage={data} present={present} />}
             <Growth scope={scope} />
           </div>
         )

@@ -3,6 +3,7 @@ import { rateOf } from "../../text/units";
 import type { Change, Cost, Diff, Frame, Params, Summary, Weights } from "../api";
 import { extent, type Rank } from "../ranks";
 import { FunctionTable } from "./functions";
+import type { Site } from "./profile";
 import type { Selection } from "./select";
 import { costsOf, varianceOf } from "./tables";
 import { treeOf } from "./trees";
@@ -29,7 +30,19 @@ function costOf({ self, total }: Weights, summary: Summary): Cost {
   };
 }
 
-export function diff(base: Selection, selection: Selection, params: Params): Diff {
+/** Each group takes the place of its functions. */
+function ofGroups(selection: Selection): Selection {
+  const rows = selection.rows.map((row) => ({
+    ...row,
+    headings: [],
+    stack: row.headings as Site[],
+  }));
+  return { ...selection, rows, sites: [] };
+}
+
+export function diff(before: Selection, after: Selection, params: Params): Diff {
+  const [base, selection] =
+    params.of === "groups" ? [before, after].map(ofGroups) : [before, after];
   const rank = (params.sort || "share") as Rank;
   const table = new FunctionTable();
   table.followMove(base.sites, selection.sites);
