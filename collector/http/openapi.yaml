@@ -254,6 +254,12 @@ paths:
         - &base_until {name: base_until, in: query, schema: {type: string}}
         - &base_capture {name: base_capture, in: query, schema: {type: string}}
         - {name: base_event, in: query, description: The default is `event`, schema: {type: string}}
+        - name: of
+          in: query
+          description: |
+            With `groups`, each value of the one name in `group_by` takes the place of its functions,
+            in `changes` and in `tree`. Samples without a value are `(none)`.
+          schema: {type: string, enum: [functions, groups], default: functions}
         - name: sort
           in: query
           description: Compare shares, weight a second (cores), or weight. The last two need one unit.
@@ -488,7 +494,9 @@ components:
     query:
       name: query
       in: query
-      description: A Prometheus selector, such as `{namespace="shop",pod=~"cart-.*"}`. Empty is all.
+      description: |
+        A Prometheus selector, such as `{namespace="shop",pod=~"cart-.*"}`. Empty is all. It may name
+        samples' attributes, such as `endpoint`, `trace_id` and `span_id`.
       schema: {type: string}
     from:
       name: from
@@ -538,7 +546,7 @@ components:
     group_by:
       name: group_by
       in: query
-      description: Label names or `thread`, separated by commas. Each adds a level under the root.
+      description: Labels, attributes or `thread`, separated by commas. Each adds a level under the root.
       schema: {type: string}
     invert: {name: invert, in: query, description: Innermost frames first, schema: {type: boolean}}
     max_nodes: {name: max_nodes, in: query, schema: {type: integer, default: 8192, maximum: 200000}}
