@@ -119,13 +119,15 @@ Answer GetProfile(Call& call) {
       call.request.parameter("group_by").empty() ? std::vector<std::string>{"thread"} : headings;
 
   ASSIGN_OR_RETURN(Reader * reader, call.Read());
+  const bool with_ids = (name == "data" || name == "html") &&
+                        (std::ranges::any_of(group_by, IsTraceAttribute) ||
+                         std::ranges::any_of(query.series.selector.matchers(), IsTraceAttribute,
+                                             &Selector::Matcher::name));
   const bool sampled = name == "data" || name == "perf-script" || name == "firefox";
-  ASSIGN_OR_RETURN(Profile profile,
-                   sampled ? SampledProfile(*reader, query, call.budget, name == "data")
-                           : MergedProfile(*reader, query, group_by, call.budget));
+  ASSIGN_OR_RETURN(Profile profile, sampled ? SampledProfile(*reader, query, call.budget, with_ids)
+                                            : MergedProfile(*reader, query, group_by, call.budget));
   if (name == "html" && !IsLevel(query.series.event) &&
       QualityOf(profile).samples <= kMaxPageSamples) {
-    const bool with_ids = QualityOf(profile).samples <= kMaxPageAttributeSets;
     ASSIGN_OR_RETURN(profile, SampledProfile(*reader, query, call.budget, with_ids));
   }
   std::string subject = call.request.parameter("query");

@@ -55,6 +55,7 @@ func callConnect(url, form, method string) {
 		"ProfileTypes":           unary(querier.ProfileTypes),
 		"Push":                   unary(pusher.Push),
 		"SelectMergeProfile":     unary(querier.SelectMergeProfile),
+		"SelectMergeSpanProfile": unary(querier.SelectMergeSpanProfile),
 		"SelectMergeStacktraces": unary(querier.SelectMergeStacktraces),
 		"SelectSeries":           unary(querier.SelectSeries),
 		"Series":                 unary(querier.Series),

@@ -1,9 +1,9 @@
 """Endpoints, traces and spans in routes and commands. store_contract.cc has the engines' part."""
 
-import json
 import time
 from collections import Counter
 
+from rigs.clients import CPU, call
 from rigs.pprof import pprof_of
 from rigs.program import brazier
 from rigs.wire import PERIOD, Sample, store
@@ -12,7 +12,6 @@ TRACE, SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 PAY = {"endpoint": "/pay", "trace_id": TRACE, "span_id": SPAN}
 LIST = {"endpoint": "/list", "trace_id": "a" * 32, "span_id": "b" * 16}
 CART = {"namespace": "shop", "workload": "cart"}
-CPU = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
 
 
 def served(at, counts, event="cpu", labels=CART):
@@ -53,7 +52,7 @@ def test_commands_select_and_group_by_them(fleet, tmp_path):
     collector, path = fleet.collector(), tmp_path / "all.data"
     store(collector, served(time.time() - 100, [(PAY, 30), (LIST, 10)]))
     stored = "query", '{workload="cart"}', "--url", collector.url
-    brazier(*stored, "-o", path)
+    brazier(*stored, "--group-by", "trace_id", "-o", path)
     for command in (stored, ("fold", path)):
         for where in (f'trace_id="{TRACE}"', '{endpoint=~"/p.*",namespace="shop"}'):
             assert brazier(*command, "--where", where).stdout == "main;main;serve 30\n"
@@ -87,21 +86,16 @@ def test_grafana_finds_a_span_that_an_sdk_tagged(fleet):
     assert collector.folded(group_by="endpoint", query='{span_name!=""}').keys() == {
         "GET /pay;pay", "GET /list;list"}
 
-    def ask(spans, status=200):
-        body = {"profileTypeID": CPU, "labelSelector": '{service_name="cart"}',
-                "spanSelector": spans, "start": 1000 * (now - 60), "end": 1000 * (now + 60)}
-        connection = collector.connect()
-        connection.request("POST", "/querier.v1.QuerierService/SelectMergeSpanProfile",
-                           json.dumps(body), {"Content-Type": "application/json"})
-        response = connection.getresponse()
-        assert response.status == status
-        return json.load(response)
+    def ask(spans):
+        return call(collector, "SelectMergeSpanProfile", profileTypeID=CPU, spanSelector=spans,
+                    labelSelector='{service_name="cart"}', start=1000 * (now - 60),
+                    end=1000 * (now + 60))
 
     assert ask([SPAN])["flamegraph"]["names"] == ["total", "pay"]
     assert int(ask([SPAN, "B" * 16])["flamegraph"]["total"]) == 5 * PERIOD
     assert ask([f"{i:016x}" for i in range(1, 1001)])["flamegraph"]["names"] == ["total"]
     for bad in ([], ["a|.*"], ["0" * 16], [SPAN] * 1001):
-        assert "spanSelector" in ask(bad, 400)["message"]
+        assert "spanSelector" in ask(bad)["message"]
 
 
 def test_endless_endpoints_lose_no_sample_and_touch_no_other_workload(fleet):
