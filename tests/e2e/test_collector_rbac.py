@@ -124,7 +124,8 @@ def cluster(tmp_path_factory):
                                     "--kubernetes-account-dir", folder)
         now = time.time()
         store(collector, [Sample(now, "main;public", {"namespace": "shop", "pod": "cart-0"}),
-                          Sample(now, "main;secret", {"namespace": "bank", "secret": "secret"}),
+                          Sample(now, "main;secret", {"namespace": "bank", "secret": "secret"},
+                                 attributes={"span_id": 16 * "a"}),
                           Sample(now, "secret", {"namespace": "bank"}, event="secret"),
                           Sample(now, "host;secret", {"process": "secret"})],
               token=tokens["agent-pod"])
@@ -152,6 +153,8 @@ def test_a_user_sees_only_allowed_namespaces_on_every_route(cluster):
     assert sum(collector.get("heatmap", token=tokens["reader"])["counts"]) == 1
     assert collector.folded(token=tokens["reader"]) == {"main;public": 1}
     assert collector.folded(token=tokens["nobody"]) == {}
+    assert [collector.get("labels/span_id/values", token=tokens[who])
+            for who in ("admin", "reader")] == [[16 * "a"], []]
     for query in ('{namespace=~"bank"}', '{namespace=""}', '{namespace="shop",namespace="bank"}'):
         assert collector.folded(token=tokens["reader"], query=query) == {}
     for name in ("query", "base_query"):
@@ -180,6 +183,7 @@ def test_grafana_sees_only_allowed_namespaces(cluster):
         ("ProfileTypes", {}), ("LabelNames", {}), ("LabelValues", {"name": "process"}),
         ("Series", {}), ("SelectMergeStacktraces", asked), ("SelectMergeProfile", asked),
         ("SelectSeries", asked | {"step": 86400 * 30, "groupBy": ["process"]}),
+        ("SelectMergeSpanProfile", asked | {"spanSelector": [16 * "a"]}),
         ("Diff", {"left": asked, "right": asked}),
     ]:
         admin, reader = (call(collector, method, token=tokens[who], **request)
