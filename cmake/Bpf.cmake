@@ -14,6 +14,10 @@ if(NOT BRAZIER_KERNEL_TABLES)
   list(APPEND BPF_FLAGS -DBZ_NO_KERNEL_TABLES)
 endif()
 
+if(BRAZIER_SMALL OR CMAKE_SYSTEM_PROCESSOR STREQUAL "riscv64")
+  list(APPEND BPF_FLAGS -DBZ_WITHOUT_REQUESTS)
+endif()
+
 # For the linter, as compile_commands.json is for the rest.
 string(JOIN "\n" bpf_flag_lines ${BPF_FLAGS})
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/bpf/compile_flags.txt CONTENT "${bpf_flag_lines}\n")

@@ -20,12 +20,6 @@ __noinline __u64 time_off_cpu(__u64 address) {
   return arrived != 0 && length > 0 ? length : 0;
 }
 
-BZ_INLINE __u32 inner_id(struct task_struct* task) {
-  const struct pid* pid = BPF_CORE_READ(task, thread_pid);
-  const struct upid* innermost = upid_at(pid, BPF_CORE_READ(pid, level));
-  return BPF_CORE_READ(innermost, nr);
-}
-
 SEC(SWEEP_SECTION) int dump_threads(struct bpf_iter__task* ctx) {
   struct task_struct* task = ctx->task;
   const __u32 zero = 0;

@@ -3,6 +3,13 @@
 
 #include "agent/bpf/burst.h"
 
+// Every object would carry the reader, though only those that send samples call it.
+#if (defined(BZ_SENDS_SAMPLES) || defined(BZ_ONE_KIND_OF_CALL)) && !defined(BZ_WITHOUT_REQUESTS)
+#include "agent/bpf/request.h"
+#else
+BZ_INLINE __u32 bz_take_request(__u32 context, __u32 start) { return 0; }
+#endif
+
 // For a stack whose top is not known, such as a goroutine's.
 enum { BZ_DEFAULT_COPY_PAGES = 16 };
 
@@ -98,6 +105,7 @@ BZ_INLINE int bz_finish(__u32 context) {
   if (needs_host && !bz_send_own_stack(env)) sample->stop = BZ_STOP_COPY_DROPPED;
 
   __u64 bytes = 8 * (sample->kernel_depth + 2 * (__u64)sample->user_depth);
+  if (env->process.publisher.form != BZ_NO_REQUESTS) bytes += bz_take_request(env->context, bytes);
   barrier_var(bytes);
   const bool urgent = sample->urgent || (needs_host && !env->can_wait);
   if (bytes <= sizeof env->words) bz_send_sample(sample, bytes, urgent);

@@ -28,6 +28,8 @@ struct bz_env {
   // These two are here so that no stepper needs the kernel's types, which are slow to load.
   __u64 signal_stack;
   __u64 code_start;
+  __u64 go_register;  // these two are for request.h
+  __u64 inner_tid;
   __u64 window_base;
   __u64 owner;  // these two are for bz_claim
   __u64 claims;
@@ -39,7 +41,7 @@ struct bz_env {
   __u64 window[BZ_WINDOW / 8];
   // Sent as one record.
   struct bz_sample sample;
-  __u64 words[BZ_MAX_KERNEL_FRAMES + 2 * BZ_MAX_FRAMES];
+  __u64 words[BZ_MAX_KERNEL_FRAMES + 2 * BZ_MAX_FRAMES + BZ_MAX_REQUEST_BYTES / 8];
   struct bz_burst burst;
 };
 
@@ -117,6 +119,12 @@ BZ_INLINE const __u32* bz_arena_unit(__u32 position) {
   const __u32 unit_index = position % BZ_CHUNK_WORDS / BZ_UNIT_WORDS;
   void* chunk = bpf_map_lookup_elem(&arena, &chunk_index);
   return chunk ? bpf_map_lookup_elem(chunk, &unit_index) : NULL;
+}
+
+// As step.h declares it.
+static __always_inline bool bz_read_memory(struct bz_env* env, __u64 address, void* out,
+                                           __u32 size) {
+  return bpf_probe_read_user(out, size, (const void*)address) == 0;
 }
 
 // By value, so that a caller's `context` stays a constant. A program that so much as mentions

@@ -1,4 +1,5 @@
 // Walks machine code in the kernel, from the tables that user space keeps in the arena.
+#define BZ_SENDS_SAMPLES 1
 #include "agent/bpf/finish.h"
 #include "agent/bpf/kernel_name.h"
 #include "agent/bpf/stepper.h"

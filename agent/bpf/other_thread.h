@@ -46,6 +46,7 @@ BZ_INLINE __u32 copy_other_thread(struct bz_env* env, struct task_struct* task) 
   const long found = bpf_get_task_stack(task, env->words, 8 * BZ_MAX_KERNEL_FRAMES, 0);
   sample->kernel_depth = found > 0 ? found / 8 : 0;
   describe_awaited(env, address_of(task), registers_of(task), task);
+  sample->wait.inner_tid = inner_id(task);
   env->walk.stop = BZ_STOP_NEEDS_HOST;
   if (!start_walk(env, task)) return 0;
   const __u32 pages = send_other_stack(env, task);

@@ -4,6 +4,7 @@
 #include "agent/bpf/awaited.h"
 #include "agent/bpf/executable.h"
 #include "agent/bpf/memo.h"
+#include "agent/bpf/request_reader.h"
 
 // Gives the cgroup's key, having sent its path if this is the first time.
 __noinline __u64 announce_cgroup(__u64 task, __s32 hierarchy) {
@@ -150,6 +151,13 @@ BZ_INLINE bool begin_sample(void* ctx, struct bz_env* env, __u64 weight, bool in
 
 // Walks the stack if `env->process` is set, and sends the sample.
 BZ_INLINE int end_sample(void* ctx, __u32 context, struct bz_env* env, bool has_process) {
+  if (!has_process) env->process.publisher.form = BZ_NO_REQUESTS;
+#if defined(BZ_ARM64) && !defined(BZ_WITHOUT_REQUESTS)
+  if (env->process.publisher.labels_at != 0) {
+    env->go_register = env->walk.regs[BZ_GO_REGISTER];
+    env->inner_tid = inner_id(bz_current_task());
+  }
+#endif
   if (has_process) {
     env->sample.as_of = env->process.as_of;
     env->walk.stop = BZ_WALKING;

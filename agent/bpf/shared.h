@@ -86,6 +86,19 @@ struct bz_identity {
   __u64 exec_id;
 };
 
+enum bz_request_form { BZ_NO_REQUESTS, BZ_REQUEST_RECORD, BZ_REQUEST_GO_SLICE, BZ_REQUEST_GO_MAP };
+enum { BZ_MAX_REQUEST_BYTES = 2048 };
+
+// Where a process's threads publish their requests; see request_reader.h.
+struct bz_publisher {
+  __s32 offset;  // these three say where the thread-local pointer is, as in bz_thread_local
+  __u16 module;
+  __u8 musl;
+  __u8 form;
+  __u32 labels_at;     // in Go's g
+  __u32 thread_id_at;  // in Go's m
+};
+
 enum { BZ_MAPPING_BITS = 12, BZ_MAX_RUNTIMES = 4 };
 
 struct bz_process {
@@ -99,6 +112,7 @@ struct bz_process {
   // Those of its runtimes, and then zeros. Those with BZ_ON_HEAP come first, and run in this order.
   __u8 steppers[BZ_MAX_RUNTIMES];
   __u32 stand_in;  // in the arena: a unit with a bz_stand_in; or 0
+  struct bz_publisher publisher;
 };
 
 struct bz_mapping {
@@ -175,14 +189,15 @@ struct bz_wait {
       __u32 value;
     } futex;
   };
-  __u32 inner_tid;  // in a dump, the thread's id in its own PID namespace
+  __u32 inner_tid;  // of a thread that is off its CPU: its id in its own PID namespace
   __u8 part;
   __u8 state;
   __u8 call;
   __u8 files;
 };
 
-// Followed by `kernel_depth` addresses and `user_depth` frames, each innermost first.
+// Followed by `kernel_depth` addresses and `user_depth` frames, each innermost first. What is left
+// of the record is a copy of the thread's request.
 struct bz_sample {
   struct bz_record record;
   __u64 weight;

@@ -30,11 +30,6 @@ static __always_inline bool bz_read_stack(struct bz_env* env, struct bz_walk* wa
   return true;
 }
 
-static __always_inline bool bz_read_memory(struct bz_env* env, __u64 address, void* out,
-                                           __u32 size) {
-  return bpf_probe_read_user(out, size, (const void*)address) == 0;
-}
-
 static __always_inline __u64 bz_thread_pointer(const struct bz_env* env) {
   return env->thread_pointer;
 }

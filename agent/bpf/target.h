@@ -65,6 +65,13 @@ __noinline __u32 visible_id(__u64 task_address) {
   return 0;
 }
 
+// In its own PID namespace.
+BZ_INLINE __u32 inner_id(struct task_struct* task) {
+  const struct pid* pid = BPF_CORE_READ(task, thread_pid);
+  const struct upid* innermost = upid_at(pid, BPF_CORE_READ(pid, level));
+  return BPF_CORE_READ(innermost, nr);
+}
+
 BZ_INLINE struct cgroup_subsys_state* controller_state(const struct css_set* set,
                                                        __u32 controller) {
   struct cgroup_subsys_state* state = NULL;

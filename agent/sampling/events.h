@@ -38,6 +38,7 @@ struct RawSample {
   std::unique_ptr<UnfinishedWalk> unfinished;
   bz_identity identity{};  // the rest are from the BPF sampler only
   uint64_t as_of = 0;
+  std::string request;  // as agent/bpf/request_reader.h copies it. The walker makes it `attributes`
   union {  // as in bz_sample
     bz_wait wait{};
     bz_touch touch;
@@ -47,7 +48,9 @@ struct RawSample {
   uint8_t about = BZ_ABOUT_NOTHING;
 
   size_t bytes() const {
+    constexpr size_t kDecoded = 6;  // bytes of attributes for each of a request, about
     return 2 * sizeof *this + kernel.size() * 8 + frames.size() * sizeof(bz_frame) +
+           kDecoded * request.size() +
            (unfinished != nullptr ? sizeof *unfinished + unfinished->stack.bytes.size() : 0);
   }
 };

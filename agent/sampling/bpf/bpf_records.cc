@@ -166,18 +166,20 @@ EnteredRecording BpfRecordReader::ReadExec(absl::string_view record) const {
 
 RawSample BpfRecordReader::ReadSample(absl::string_view record) {
   const auto header = LoadAt<bz_sample>(record, 0);
+  const size_t frames_at = sizeof header + 8 * header.kernel_depth;
+  const size_t request_at = frames_at + sizeof(bz_frame) * header.user_depth;
   RawSample sample = {
       .recording = header.record.recording,
       .weight = static_cast<int64_t>(header.weight),
       .thread_name = std::string(Text(header.comm)),
       .container = FindContainer(header.cgroups),
       .kernel = ArrayAt<uint64_t>(record, sizeof header, header.kernel_depth),
-      .frames =
-          ArrayAt<bz_frame>(record, sizeof header + 8 * header.kernel_depth, header.user_depth),
+      .frames = ArrayAt<bz_frame>(record, frames_at, header.user_depth),
       .stop = header.stop,
       .urgent = header.urgent != 0,
       .identity = header.identity,
       .as_of = header.as_of,
+      .request = std::string(absl::ClippedSubstr(record, request_at)),
       .wait = header.wait,
       .about = header.about,
   };

@@ -25,7 +25,7 @@ constexpr size_t kSmallestProcessRing = 16 << 10;
 constexpr int kProcessRestMilliseconds = 10;
 
 // The scratch spaces, and the states of all steppers for timers.
-constexpr size_t kMapBytesForCpu = 116 << 10;
+constexpr size_t kMapBytesForCpu = 124 << 10;
 
 size_t ProcessRingBytes() {
   const size_t share = std::bit_floor(kAllProcessRingsBytes / OnlineCpus().size());
