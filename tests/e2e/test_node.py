@@ -82,7 +82,8 @@ def test_perf_sampler_and_doctor(containers, version):
 def test_mixed_stacks(containers, version, mode, pattern, least):
     container = start_mixed(containers, version, mode)
     let_run(container.pid, 0.3)
-    stacks = sample(container, 1)
+    # The first samples are walked late, and lose their names if there has been a collection since.
+    stacks = sample(container, 3 if mode == "allocate" else 1)
     check_share(stacks, lambda stack: not stack[1].startswith("[incomplete"))
     assert stacks.share(matches(pattern)) >= least, stacks
 

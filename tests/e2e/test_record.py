@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from rigs.needs import need_kernel, need_root, need_tool
 from rigs.program import BRAZIER, brazier, wait_for
+from rigs.runtimes import only
 from rigs.stacks import Recorder, Stacks, both_samplers, has_chain, record, record_for
 from rigs.workloads import compile_c, let_run
 
@@ -159,7 +160,8 @@ def test_a_target_that_exits_ends_the_capture(spawn):
         process.send_signal(signal.SIGKILL)
         assert recorder.process.wait(60) == 0
     assert "has ended" in recorder.stacks.log
-    assert recorder.stacks.having("serve") > 0.99
+    # The kernel's work to take the process down has no frames of the program's.
+    assert only(recorder.stacks, lambda stack: "do_exit_[k]" not in stack).having("serve") > 0.99
 
 
 @pytest.mark.parametrize("words, message", [

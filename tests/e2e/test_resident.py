@@ -63,7 +63,8 @@ def test_the_agent_follows_huge_pages_and_frees(fleet, start_agent, spawn):
     done = time.time()
 
     def snapshot():
-        text = collector.get("profile", format="folded", event="resident", from_=f"{done:.3f}")
+        text = collector.get("profile", format="folded", event="resident", from_=f"{done:.3f}",
+                             until=f"{time.time() + 1:.3f}")
         return text and Stacks(text.decode())
 
     stacks = wait_for(snapshot, "a snapshot")
