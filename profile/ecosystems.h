@@ -112,6 +112,28 @@ inline constexpr Ecosystem kEcosystems[] = {
      .library_files = R"(^$|/vendor/|^/usr/share/php/|/wp-includes/)",
      .library_roots = R"(/vendor/|^/usr/share/php/)"},
 
+    // OTP's files and those that Mix compiles have no folders to tell them by.
+    {.kind = FrameKind::kErlang,
+     .known_by = R"(\.([eh]rl|exs?)$|^(\w+:[^:\s]+|(anonymous fn/\d+ in )?[A-Z][\w.]*\.\S+)/\d+$)",
+     .engines = R"(^beam\.(\w+\.)?(smp|jit)$)",
+     .plumbing = R"(^(global::|erts_beamasm:))",
+     .collector = R"(^erts_garbage_collect)",
+     .start_up = R"(^proc_lib:(init_p|wake_up))",
+     .library_names =
+         R"(^(erlang|erts_\w+|erl_\w+|prim_\w+|init|gen|gen_(event|server|statem|tcp|udp)|)"
+         R"(proc_lib|supervisor|sys|application\w*|code\w*|logger\w*|global|e?rpc|pg|net_kernel|)"
+         R"(inet\w*|socket|file|file_(io_)?server|filename|raw_file_io\w*|io|io_lib\w*|os|ets|dets|)"
+         R"(mnesia\w*|persistent_term|atomics|counters|lists|maps|sets|ordsets|dict|orddict|array|)"
+         R"(gb_(sets|trees)|queue|proplists|binary|string|unicode\w*|re|math|rand|timer|calendar|)"
+         R"(base64|json|uri_string|zlib|crypto|public_key|(ssl|tls)\w*|http[cd]\w*|elixir\w*|)"
+         R"(cow(boy\w*|_\w+)|ranch\w*|telemetry\w*|hackney\w*|jsx\w*|jiffy):|)"
+         R"(^(anonymous fn/\d+ in )?(Access|Agent|Base|Calendar|Code|Collectable|Date(Time)?|)"
+         R"((Dynamic)?Supervisor|Enum(erable)?|File|Float|GenServer|Inspect|Integer|IO|Kernel|)"
+         R"(Keyword|List|Logger|Map(Set)?|Module|NaiveDateTime|Path|Process|Range|Regex|Registry|)"
+         R"(Stream|String|System|Task|URI|Absinthe|Bandit|Broadway|DBConnection|Decimal|Ecto|Finch|)"
+         R"(GenStage|Jason|JSON|Mint|Oban|Phoenix|Plug|Postgrex|Req|ThousandIsland)\.)",
+     .library_files = R"(/deps/|/lib/erlang/)"},
+
     {.kind = FrameKind::kRuby,
      .known_by = R"(\.rb(:\d+)?\)?$)",
      .engines = R"(^(ruby[\d.]*|libruby[\d.-]*\.so[\d.]*)$)",

@@ -40,7 +40,6 @@ constexpr OtherRuntime kRuntimes[] = {
      {"lua"},
      {"luaV_execute", "lua_pcall", "lua_resume"},
      "Use a profiler that is built on debug.sethook"},
-    {"Erlang", {"beam"}, {"erts_schedule"}, "Start it with +JPperf map"},
     {"Julia", {"julia"}, {"ijl_apply_generic"}, "Use its own Profile module"},
     {"R", {"R"}, {"Rf_eval"}, "Use its own Rprof"},
     {"PyPy", {"pypy"}, {"pypy_main_startup"}, "Use vmprof"},

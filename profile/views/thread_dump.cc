@@ -39,7 +39,8 @@ std::vector<std::string> Caveats(const Profile& profile) {
 }
 
 std::string Counted(int64_t count, const std::string& kind) {
-  return absl::StrCat(FormatCount(count), " ", kind, count == 1 ? "" : "s");
+  const char* plural = absl::EndsWith(kind, "s") ? "es" : "s";
+  return absl::StrCat(FormatCount(count), " ", kind, count == 1 ? "" : plural);
 }
 
 std::string NameOf(const Profile& profile, const Thread& thread) {

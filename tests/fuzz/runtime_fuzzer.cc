@@ -5,8 +5,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const auto originals = [] {
     std::vector<brazier::SavedProcess> all;
     for (const std::string name :
-         {"java", "python", "node", "dotnet-8", "dotnet-9", "dotnet-10", "php-8.0", "php-8.5",
-          "php-8.2-jit", "php-zts-jit", "ruby-3.1", "ruby-3.2", "ruby-4.0"})
+         {"java", "python", "node", "dotnet-8", "dotnet-9", "dotnet-10", "erlang-bookworm",
+          "erlang-29", "php-8.0", "php-8.5", "php-8.2-jit", "php-zts-jit", "ruby-3.1", "ruby-3.2",
+          "ruby-4.0"})
       all.push_back(
           brazier::SavedProcess::Load("tests/fixtures/runtimes/" + name + ".saved").value());
     return all;

@@ -6,7 +6,8 @@ These are the known chains of tests/e2e, with no container or test runner to emu
 import shlex
 
 import pytest
-from e2e import test_java, test_node, test_php, test_python, test_ruby
+from e2e import test_erlang, test_java, test_node, test_php, test_python, test_ruby
+from rigs.erlang import calling, compiled, on_host
 from rigs.foreign import STEADY
 from rigs.guest import Guest
 from rigs.java import classes, jdk
@@ -29,7 +30,7 @@ def guest(request, tmp_path_factory):
     packages = ["openjdk-17-jre-headless", "python3", "nodejs", "php8.2-cli", "ruby"]
     with Guest(request.param, tmp_path_factory.mktemp("guest"), packages=packages,
                qemu=STEADY, debug_files=False) as booted:
-        booted.paths = paths | {"php": "php8.2", "ruby": "ruby"}
+        booted.paths = paths | {"php": "php8.2", "ruby": "ruby", "erlang": "env"}
         yield booted
 
 
@@ -62,6 +63,12 @@ def test_python_frames(guest):
 def test_node_frames(guest):
     stacks = sample(guest, "node", SOURCES / "node/chain.js")
     check_share(only(stacks, test_node.is_main_thread), test_node.is_exact)
+
+
+def test_erlang_frames(guest):
+    _, *vm = on_host("bookworm", guest.processor.arch)
+    stacks = sample(guest, "erlang", *vm, "-pa", compiled("bookworm"), *calling("chain"))
+    check_share(only(stacks, test_erlang.is_working), test_erlang.is_exact)
 
 
 def test_php_frames(guest):

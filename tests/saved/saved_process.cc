@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "agent/runtimes/beam/build.h"
 #include "agent/runtimes/cpython/build.h"
 #include "agent/runtimes/dotnet/build.h"
 #include "agent/runtimes/hotspot/build.h"
@@ -80,6 +81,9 @@ void Fields(Archive& archive, SavedProcess& saved) {
     auto& build = BuildOf<DotnetBuild>(saved);
     archive(build.major, build.dac_table, build.descriptor, build.hijack, build.hijack_offset,
             build.hijack_words);
+  } else if (saved.runtime == "Erlang") {
+    auto& build = BuildOf<BeamBuild>(saved);
+    archive(build.version, build.release, build.places);
   } else if (saved.runtime == "PHP") {
     auto& build = BuildOf<PhpBuild>(saved);
     archive(build.version, build.is_library, build.settings);

@@ -99,6 +99,23 @@ std::string Shown(const Stack& stack, const std::map<std::string, std::string>& 
 std::string Language(const Stack& stack) { return Shown(stack, {{"frames", "language"}}); }
 std::string Own(const Stack& stack) { return Shown(stack, {{"frames", "own"}}); }
 
+TEST(Frames, OfErlangAndElixir) {
+  const Stack stack = {Libc("start_thread"),
+                       Native("sched_thread_func", "/erts/bin/beam.smp"),
+                       {kJit, "global::process_main"},
+                       {kErlang, "proc_lib:init_p_do_apply/3", "proc_lib.erl"},
+                       {kErlang, "gen_server:handle_msg/6", "gen_server.erl"},
+                       {kErlang, "Shop.total/1", "lib/shop.ex"},
+                       {kErlang, "anonymous fn/3 in Enum.sum/1", "lib/enum.ex"},
+                       {kErlang, "prices:of/1", "/app/src/prices.erl"},
+                       {kErlang, "ets:lookup/2"},
+                       Native("db_get_hash", "/erts/bin/beam.smp")};
+  EXPECT_EQ(Language(stack),
+            "gen_server:handle_msg/6;Shop.total/1;anonymous fn/3 in Enum.sum/1;prices:of/1;"
+            "ets:lookup/2");
+  EXPECT_EQ(Own(stack), "Shop.total/1;prices:of/1");
+}
+
 TEST(Frames, LanguageKeepsLibrariesExtensionsTheCollectorAndTheKernel) {
   EXPECT_EQ(Language(kDjango), "get (base.py);cart (views.py);PyArray_Sum;asm_exc_page_fault");
   EXPECT_EQ(Language(kCollecting), "cart (views.py);gc_collect_main;visit_decref");
