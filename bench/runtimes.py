@@ -16,6 +16,7 @@ from typing import NamedTuple
 from children import running
 from figures import heading, row
 from footprint import cpu_seconds
+from rigs.erlang import calling, compiled, on_host
 from rigs.java import jdk
 from rigs.needs import ROOT
 from rigs.program import BRAZIER
@@ -63,6 +64,8 @@ def programs(folder: Path) -> dict[str, list[object]]:
         "JDK 25, compiled": [*java, *apart, "Gaps"],
         "JDK 25, interpreted": [*java, "-Xint", "Gaps"],
         "CPython 3.14": [python_prefix("3.14") / "bin/python3", ROOT / "bench/gaps.py"],
+        "Erlang/OTP 28": [*on_host("28"), "-pa", compiled("28", ROOT / "bench/gaps.erl"),
+                          *calling("gaps")],
         "Node 24": [node_prefix("24") / "bin/node", "--no-turbo-inlining", ROOT / "bench/gaps.js"],
     }
 
