@@ -26,7 +26,8 @@ def test_its_stacks_are_whole(own_network, containers):
     stacks = recorder.stacks
     print(stacks.log)
     check_share(stacks, lambda stack: is_whole(stack) and UNKNOWN not in stack)
-    publishing = only(stacks, lambda s: is_whole(s) and "rabbit_classic_queue_index_v2:publish/8" in s)
+    inner = "rabbit_classic_queue_index_v2:publish/8"
+    publishing = only(stacks, lambda stack: is_whole(stack) and inner in stack)
     check_share(publishing, lambda stack: re.match(r"proc_lib:\S+ gen_server2:.* rabbit_amqqueue_",
                                                    " ".join(functions(stack))), 1)
 

@@ -50,7 +50,8 @@ def compiled(version, *sources):
     if not folder.exists():
         draft = folder.with_suffix(f".{os.getpid()}")
         draft.mkdir(parents=True)
-        script = "".join(f'{{ok, _}} = compile:file("{each}", [report, deterministic]), ' for each in sources)
+        script = "".join(f'{{ok, _}} = compile:file("{each}", [report, deterministic]), '
+                         for each in sources)
         subprocess.run([*on_host(version), "-noshell", "-eval", f"{script}halt()"], cwd=draft,
                        check=True)
         draft.rename(folder)
