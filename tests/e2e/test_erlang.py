@@ -77,7 +77,7 @@ def test_elixir(containers, tmp_path):
 
 @each
 @pytest.mark.parametrize("name, inner, above", [
-    ("builtin", "crc32_1", r"erlang:crc32/1;crc32_1;"),
+    ("builtin", "crc32_1", r"erlang:crc32/1;(beam_jit_call_bif;)?crc32_1"),
     ("nif", "deflate", r"zlib:compress/1;.*;zlib:deflate_nif/4;beam_jit_call_nif;.*deflate"),
     ("garbage", "erts_garbage_collect",
      r"erlang:garbage_collect/0;[^[]*\[garbage collection\];.*erts_garbage_collect")],

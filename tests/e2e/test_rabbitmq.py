@@ -33,12 +33,13 @@ def test_its_stacks_are_whole(own_network, containers):
 
 
 def in_compiled_code(names):
-    """perf follows frame pointers, which C lacks. It does not quote atoms, or see tail calls."""
-    names = [name.lstrip("$").replace("'", "") for name in names]
+    """perf does not quote atoms, and ends each stack in the address to which a process returns."""
+    names = [name.lstrip("$").replace("'", "") for name in names if "normal_exit" not in name]
     return (MAIN, *(name for name in names if re.search(r"/\d+$", name)))
 
 
 def test_beside_perf(own_network, containers, spawn, tmp_path):
+    """perf follows frame pointers, which C lacks, so only samples in compiled code can count."""
     container = start_rabbitmq(containers, "+JPperf map")
     with Client("orders") as client:
         client.relay(10)
