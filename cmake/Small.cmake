@@ -8,7 +8,7 @@ endif()
 # Folders, files and dependencies.
 set(BRAZIER_LEFT_OUT
   agent/daemon agent/pods agent/uplink collector profile/formats/foreign profile/otlp proto
-  agent/events/processor_events.cc
+  agent/events/processor_events.cc agent/requests
   agent/pipeline/detour.cc agent/runtimes/v8/script_maps.cc agent/symbols/source_maps
   agent/runtimes/beam agent/runtimes/dotnet agent/runtimes/luajit agent/runtimes/perl
   agent/runtimes/php agent/runtimes/ruby

@@ -15,9 +15,16 @@ namespace {
 constexpr char kPrefix[] = "attribute.";
 constexpr char kSpanName[] = "span_name";
 
-void SpellId(Labels& attributes, const char* name, decltype(ParseTraceId) parse) {
-  auto given = attributes.extract(name);
-  if (!given) return;
+// Digits and lower-case letters have the bit 0x20.
+bool IsSpelt(absl::string_view id, size_t digits) {
+  return id.size() == digits && id.find_first_not_of('0') != id.npos &&
+         std::ranges::all_of(id, [](char c) { return absl::ascii_isxdigit(c) && (c & 0x20) != 0; });
+}
+
+void SpellId(Labels& attributes, const char* name, size_t digits, decltype(ParseTraceId) parse) {
+  const auto found = attributes.find(name);
+  if (found == attributes.end() || IsSpelt(found->second, digits)) return;
+  auto given = attributes.extract(found);
   if (const std::optional<TraceIds> ids = parse(given.mapped()))
     return PutTraceIds(*ids, attributes);
   attributes.try_emplace(kPrefix + given.key(), std::move(given.mapped()));
@@ -53,16 +60,17 @@ bool IsAttribute(absl::string_view name) {
 void LimitAttributes(Labels& attributes) {
   std::erase_if(attributes,
                 [](const auto& each) { return each.second.empty() || !IsAttribute(each.first); });
-  SpellId(attributes, kTraceId, ParseTraceId);
-  SpellId(attributes, kSpanId, ParseSpanId);
+  SpellId(attributes, kTraceId, 32, ParseTraceId);
+  SpellId(attributes, kSpanId, 16, ParseSpanId);
   while (attributes.size() > kMaxAttributes)  // every other name comes after "b"
     attributes.erase(std::prev(attributes.lower_bound("b")));
   for (auto& [name, value] : attributes) {
-    value = ValidUtf8(value.substr(0, 2 * kMaxAttributeValue));
+    if (!std::ranges::all_of(value, [](char c) { return absl::ascii_isascii(c); }))
+      value = ValidUtf8(value.substr(0, 2 * kMaxAttributeValue));
     if (value.size() <= kMaxAttributeValue) continue;
     size_t end = kMaxAttributeValue - 3;
     while ((value[end] & 0xc0) == 0x80) --end;  // to the start of a character
-    value.replace(end, value.npos, "...");
+    value = value.substr(0, end) + "...";
   }
 }
 

@@ -58,12 +58,13 @@ BZ_INLINE void bz_copy_record(struct bz_env* env, struct bz_request_reader* read
   if (!bz_read_memory(env, address, record, BZ_RECORD_BYTES) || record[BZ_RECORD_VALID_AT] != 1)
     return;
   const __u64 size = record[BZ_RECORD_SIZE_AT] | record[BZ_RECORD_SIZE_AT + 1] << 8;
-  const __u64 room = BZ_MAX_REQUEST_BYTES - BZ_REQUEST_START - BZ_RECORD_BYTES;
+  const __u64 head = (__u64)BZ_REQUEST_START + BZ_RECORD_BYTES;
+  const __u64 room = BZ_MAX_REQUEST_BYTES - head;
   // A key's last value counts, so a part of the attributes would mislead.
   reader->whole = size == 0 || (size <= room &&
                                 bz_read_memory(env, address + BZ_RECORD_BYTES,
                                                record + BZ_RECORD_BYTES, bz_at_most(size, room)));
-  reader->size = BZ_REQUEST_START + BZ_RECORD_BYTES + (reader->whole ? size : 0);
+  reader->size = head + (reader->whole ? size : 0);
 }
 
 // False if there is no room.

@@ -5,6 +5,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "agent/capture/sparing_importer.h"
 #include "base/units.h"
 #include "profile/fold.h"
 #include "profile/merge.h"
@@ -55,7 +56,9 @@ absl::Status CaptureLoop::Gather(Capture& capture, uint64_t max_bytes, Profile& 
     if (std::ranges::any_of(Events(profile), IsWaitEvent)) ShareReleases(profile);
   };
   return Run(capture, [&](const Profile& part) {
-    Merge(part, profile);
+    SparingImporter importer(part, profile, std::min(max_bytes, state.max_bytes));
+    for (const Sample& sample : part.samples) importer.Append(sample);
+    MergeMetadata(part, profile);
     for (const auto& [name, text] : part.notes)
       profile.notes[name] = text;  // the last cover it all
     if (state.ended.empty() && profile.bytes() > std::min(max_bytes, state.max_bytes))

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "absl/container/flat_hash_map.h"
+#include "agent/capture/sparing_importer.h"
 #include "base/metrics.h"
 #include "profile/formats/data.h"
 #include "profile/merge.h"
@@ -67,7 +68,7 @@ absl::StatusOr<Profile> History::Read(absl::Time since, const Filter& keep,
   const int64_t start = absl::ToUnixNanos(since);
   Profile result;
   RETURN_IF_ERROR(ForEach(since, [&](const Profile& window) {
-    Importer importer(window, result);
+    SparingImporter importer(window, result, max_bytes);
     absl::flat_hash_map<std::pair<SeriesId, ThreadId>, bool> kept;
     for (const Sample& sample : window.samples) {
       if (sample.time < start) continue;
@@ -75,7 +76,7 @@ absl::StatusOr<Profile> History::Read(absl::Time since, const Filter& keep,
       if (fresh)
         known->second = keep(window.series(sample.series).labels, window.thread(sample.thread));
       if (!known->second) continue;
-      Sample& added = result.samples.emplace_back(importer.Import(sample));
+      Sample& added = importer.Append(sample);
       if (IsWaitEvent(window.series(sample.series).event))
         added.weight = std::min(added.weight, added.time - start + 1);
     }

@@ -45,7 +45,7 @@ struct AgentOptions {
   RecordingOptions recording = {.frequency = 19};
   bool off_cpu = false;  // beside `recording`, at its rate
   bool no_memory = false;
-  PipelineOptions pipeline = {.long_lived = true};
+  PipelineOptions pipeline = {.long_lived = true, .attributes = {}};
   UplinkOptions uplink;  // either of these two may have no address
   OtlpOptions otlp;
   absl::Duration interval = absl::Seconds(10);

@@ -4,11 +4,14 @@
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "agent/daemon/held_samples.h"
+#include "agent/requests/publication.h"
 #include "profile/merge.h"
 #include "profile/waits.h"
 
 namespace brazier {
 namespace {
+
+constexpr size_t kMaxPublished = 256;
 
 // A process's name is known only from its samples.
 bool MayMatch(const Selector& selector, const Labels& labels) {
@@ -38,7 +41,11 @@ CapturePlan Scope::LabellingPlan(const std::function<bool(const Labels&)>& keep)
               [this, keep](const ContainerRef& ref, const std::string& process) {
                 Labels labels = Describe(ref);
                 labels["process"] = process;
-                return ChoiceOf(ref) == Choice::kAllowed && (!keep || keep(labels));
+                return ChoiceOf(ref) == Choice::kAllowed &&
+                       (!keep || keep(labels) || AnyPublished([&](const Labels& own) {
+                         return RefOf(own) == RefOf(labels) &&
+                                LabelValue(own, "process") == process && keep(own);
+                       }));
               }};
 }
 
@@ -59,6 +66,10 @@ absl::StatusOr<CapturePlan> Scope::PlanMatching(const Selector& selector) {
     });
     if (!covered) matches.push_back(candidate.cgroup);
   }
+  if (AnyPublished([&](const Labels& own) {
+        return selector.Matches(own) && !MayMatch(selector, Describe(RefOf(own)));
+      }))
+    return plan;
   if (matches.empty()) {
     RETURN_IF_ERROR(Readiness());
     return absl::NotFoundError("nothing that this agent samples matches");
@@ -73,6 +84,11 @@ void Scope::Label(Profile& profile, const std::function<bool(const Labels&)>& ke
     for (auto& [name, value] : Describe(RefOf(series.labels))) {
       series.labels[name] = std::move(value);
     }
+    if (!series.labels.contains(kOwnServiceName)) return;
+    const std::lock_guard lock(published_mutex_);
+    std::erase(published_, series.labels);
+    published_.push_back(series.labels);
+    if (published_.size() > kMaxPublished) published_.pop_front();
   });
   Extract(profile, [&](const Labels& labels) {
     return ChoiceOf(RefOf(labels)) != Choice::kAllowed || (keep && !keep(labels));
@@ -80,18 +96,23 @@ void Scope::Label(Profile& profile, const std::function<bool(const Labels&)>& ke
   NamePeers(profile);
 }
 
+bool Scope::AnyPublished(const std::function<bool(const Labels&)>& test) {
+  const std::lock_guard lock(published_mutex_);
+  return absl::c_any_of(published_, test);
+}
+
 void Scope::NamePeers(Profile& profile) {
   if (profile.attributes_count() == 1) return;
   std::vector<std::optional<AttributesId>> named(profile.attributes_count());
   for (Sample& sample : profile.samples) {
     std::optional<AttributesId>& id = named[Index(sample.attributes)];
-    if (!id) {
-      Labels attributes = profile.attributes(sample.attributes);
-      if (attributes.contains(kPeer) && !attributes.contains(kPeerName))
-        attributes[kPeerName] = NameOfPeer(attributes[kPeer]);
+    if (const Labels& old = profile.attributes(sample.attributes);
+        !id && old.contains(kPeer) && !old.contains(kPeerName)) {
+      Labels attributes = old;
+      attributes[kPeerName] = NameOfPeer(attributes[kPeer]);
       id = profile.AddAttributes(std::move(attributes));
     }
-    sample.attributes = *id;
+    sample.attributes = id.value_or(sample.attributes);
   }
 }
 

@@ -1,8 +1,10 @@
 // What an agent may sample, and what those things are called.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <memory>
+#include <mutex>
 
 #include "agent/capture/capture.h"
 #include "agent/containers/matching.h"
@@ -72,7 +74,12 @@ class Scope {
  private:
   void NamePeers(Profile& profile);
 
+  // Whether `test` holds for a series of late with labels that only its process could tell.
+  bool AnyPublished(const std::function<bool(const Labels&)>& test);
+
   const size_t held_bytes_;
+  std::mutex published_mutex_;
+  std::deque<Labels> published_;
 };
 
 // A machine or a part of one, with pods from the Kubernetes API if the options say so.

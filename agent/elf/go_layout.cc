@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "absl/strings/numbers.h"
 #include "agent/elf/go_table.h"
 #include "base/bytes.h"
 
@@ -151,6 +152,18 @@ std::optional<GoLayout> OldLayout(const ElfFile& elf, uint64_t at, const Header&
 bool IsGo(const ElfFile& elf) {
   return elf.FindSection(".go.buildinfo") != nullptr ||
          elf.FindSection(".note.go.buildid") != nullptr;
+}
+
+// "go1.26.8" is written out in this section from Go 1.18.
+int GoRelease(const ElfFile& elf) {
+  const ElfSection* section = elf.FindSection(".go.buildinfo");
+  std::string head(64, '\0');
+  const size_t at =
+      section != nullptr && elf.ReadAddress(section->address, head.data(), head.size()).ok()
+          ? head.find("go1.", 32)
+          : head.npos;
+  int release = 0;
+  return at != head.npos && absl::SimpleAtoi(head.substr(at + 4, 2), &release) ? release : 17;
 }
 
 absl::StatusOr<GoLayout> FindGoLayout(const ElfFile& elf) {

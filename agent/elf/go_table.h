@@ -32,6 +32,9 @@ struct GoLayout {
 
 bool IsGo(const ElfFile& elf);
 
+// 26 for Go 1.26, and 17 for all before 1.18.
+int GoRelease(const ElfFile& elf);
+
 // NotFound when the binary is not Go's.
 absl::StatusOr<GoLayout> FindGoLayout(const ElfFile& elf);
 

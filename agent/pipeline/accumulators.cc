@@ -49,7 +49,8 @@ SampleInFlight OwnerOf(const SampleInFlight& sample) {
                   .stop = raw.stop},
           .image = std::make_shared<ProcessImage>(
               ProcessImage{.pid = sample.image->pid, .name = sample.image->name}),
-          .facts = sample.facts};
+          .facts = sample.facts,
+          .publication = sample.publication};
 }
 
 std::unique_ptr<Accumulator> AccumulatorFor(const EventKind& event, int64_t adapting_period) {

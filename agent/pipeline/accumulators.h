@@ -23,10 +23,11 @@ class Accumulator {
     // These two close the stack, and take none of its depth. The tail is outermost first.
     absl::string_view state;
     absl::Span<const SharedNames> tail;
-    const Labels* attributes = nullptr;  // in place of the sample's
+    const Labels* attributes = nullptr;  // beside the sample's
     int64_t count = 1;
     // If set, the weight is time that had passed this long before the sample's.
     std::optional<int64_t> ended_before;
+    const Labels* request = nullptr;  // in place of the sample's attributes
   };
   using Sink = absl::FunctionRef<void(const Entry&)>;
 

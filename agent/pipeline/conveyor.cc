@@ -15,11 +15,15 @@ constexpr int kEagerTidyings = 4;
 
 constexpr size_t kBatches = 16;  // to the budget, at least
 constexpr size_t kReadBatch = 512;
+constexpr size_t kDecodedBytes = 6;  // of attributes, for each byte of a request
 
 }  // namespace
 
-Conveyor::Conveyor(KernelTables* kernel, Budget budget, const Namer::Options& naming)
-    : queue_budget_(budget.queue), namer_(budget.namer, naming), walker_(kernel, budget.walker) {}
+Conveyor::Conveyor(KernelTables* kernel, Budget budget, const Namer::Options& naming,
+                   KeptAttributes kept)
+    : queue_budget_(budget.queue),
+      namer_(budget.namer, naming),
+      walker_(kernel, budget.walker, std::move(kept)) {}
 
 void Conveyor::Gathering::Add(SampleInFlight sample, Charge::Account& account, size_t extra) {
   size_t size = sample.repeats.size() * sizeof(SampleInFlight::Repeat);
@@ -125,10 +129,11 @@ void Conveyor::Walk(SampleBatch& batch, bool name_soon) {
       Drop(std::exchange(sample, {}));
       continue;
     }
+    const size_t request_bytes = sample.raw.request.size() * kDecodedBytes;
     walker_.Walk(sample);
     if (!sample.destination->options().hits) sample.raw.frames = std::vector<bz_frame>();
     Charge::Account& account = AccountsOf(sample).namer;
-    const size_t located_bytes = sample.frames.size() * sizeof(LocatedFrame);
+    const size_t located_bytes = sample.frames.size() * sizeof(LocatedFrame) + request_bytes;
     Gathering& next = detour_.Needs(sample) ? held_ : walked_;
     next.Add(std::move(sample), account, located_bytes);
     if (next.bytes > queue_budget_ / kBatches) Release();

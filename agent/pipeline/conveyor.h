@@ -26,7 +26,7 @@ class Conveyor {
   };
 
   // `kernel` may be null.
-  Conveyor(KernelTables* kernel, Budget budget, const Namer::Options& naming);
+  Conveyor(KernelTables* kernel, Budget budget, const Namer::Options& naming, KeptAttributes kept);
 
   // A capture's sample, or an urgent one, sets off with the next SendHurried. Others wait for Tidy;
   // see waking.h.

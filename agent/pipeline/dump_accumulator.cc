@@ -38,6 +38,7 @@ class Dump : public Accumulator {
     } else {
       Seen& task = tasks_.emplace_back(Describe(sample, stack));
       task.attributes = *raw.attributes;
+      task.owner.raw.attributes = nullptr;
       task.count = raw.weight;
     }
   }
@@ -180,6 +181,7 @@ SampleBatch SamplesOf(const Inspection& inspection, std::vector<std::vector<Loca
     const auto& [task, count] = inspection.groups[i];
     const auto attributes =
         std::make_shared<Labels>(Labels{{kTaskNames, task.name}, {kTaskReason, task.reason}});
+    attributes->insert(task.request.begin(), task.request.end());
     SetWaited(*attributes, task.waited);
     add({.weight = count,
          .thread_name = task.kind,

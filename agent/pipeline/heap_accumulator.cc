@@ -1,10 +1,13 @@
 #include "agent/pipeline/heap_accumulator.h"
 
 #include <cmath>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "agent/pipeline/held_stacks.h"
+#include "agent/pipeline/request_budget.h"
 #include "base/units.h"
+#include "profile/attributes.h"
 #include "profile/memory.h"
 
 namespace brazier {
@@ -44,7 +47,7 @@ class HeapAccumulator : public Accumulator {
       Record& record = records_[held];
       record = {record.bytes + raw.weight, static_cast<int64_t>(raw.block.id)};
     } else {
-      blocks_[key] = {std::move(held), type != nullptr ? type->at(kClass) : ""};
+      blocks_[key] = {std::move(held), type != nullptr ? type->at(kClass) : "", EndpointOf(raw)};
     }
   }
 
@@ -70,6 +73,7 @@ class HeapAccumulator : public Accumulator {
   struct Block {
     std::shared_ptr<HeldStack> stack;
     std::string type;
+    const Labels* request;  // in `endpoints_`, or null
   };
   struct Record {
     int64_t bytes = 0, sample = 0;
@@ -97,6 +101,15 @@ class HeapAccumulator : public Accumulator {
     const auto [known, added] = classes_.try_emplace(key);
     if (added) known->second = {{kClass, tracer_->ClassName(key.first, key.second)}};
     return known->second;
+  }
+
+  // A block outlives its request, so it keeps only the endpoint.
+  const Labels* EndpointOf(const RawSample& raw) {
+    if (raw.attributes == nullptr || !raw.attributes->contains(kEndpoint)) return nullptr;
+    Labels request = {*raw.attributes->find(kEndpoint)};
+    if (endpoints_.size() >= kMaxNames && !endpoints_.contains(request))
+      request[kEndpoint] = RequestBudget::kOtherEndpoint;
+    return &*endpoints_.insert(std::move(request)).first;
   }
 
   Estimate GiveRecords(SnapshotSink sink, bool of_ended) const {
@@ -128,6 +141,7 @@ class HeapAccumulator : public Accumulator {
       const Labels type = {{kClass, each.type}};
       Entry entry = held.EntryOf(each.weight);
       entry.attributes = &type;
+      entry.request = blocks_.at(Key(report.pid, each.id)).request;
       entry.state = each.lost       ? "[last seen before a full collection]"
                     : each.recycled ? "[first owner]"
                                     : "";
@@ -217,6 +231,7 @@ class HeapAccumulator : public Accumulator {
   absl::flat_hash_map<Key, Block> blocks_;
   absl::flat_hash_map<std::shared_ptr<HeldStack>, Record> records_;
   absl::flat_hash_map<Key, Labels> classes_;
+  std::set<Labels> endpoints_;
   absl::flat_hash_map<SharedNames, SharedNames> innermost_;
   std::vector<SharedNames> scratch_;
   double allocated_ = 0;

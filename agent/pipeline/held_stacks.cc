@@ -27,6 +27,7 @@ void HeldStacks::Trim() {
 SampleInFlight ProcessOf(const SampleInFlight& sample) {
   SampleInFlight owner = OwnerOf(sample);
   owner.tid = 0;
+  owner.raw.attributes = nullptr;
   owner.raw.thread_name = sample.image->name;
   return owner;
 }

@@ -36,7 +36,7 @@ class HeldStacks {
   absl::flat_hash_map<uint64_t, std::shared_ptr<HeldStack>> stacks_;
 };
 
-// As OwnerOf, without the thread.
+// As OwnerOf, without the thread and its request.
 SampleInFlight ProcessOf(const SampleInFlight& sample);
 
 }  // namespace brazier

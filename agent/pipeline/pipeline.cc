@@ -126,7 +126,8 @@ class RunningPipeline : public Pipeline {
       : source_(std::move(source)),
         conveyor_(source_->tables(), Budget(options).conveyor,
                   {options.debug_dirs, options.long_lived,
-                   [this](uint64_t address) { return source_->KernelName(address); }}),
+                   [this](uint64_t address) { return source_->KernelName(address); }},
+                  options.attributes),
         tracker_(*source_, {[this](SampleInFlight sample) { Admit(std::move(sample)); },
                             [this](uint64_t serial) { conveyor_.Forget(serial); }}),
         thread_([this, command = options.command] { Track(command); }) {

@@ -10,6 +10,7 @@
 
 #include "agent/cgroups/selection.h"
 #include "agent/pipeline/oom_kill.h"
+#include "agent/requests/kept_attributes.h"
 #include "base/status.h"
 #include "profile/profile.h"
 
@@ -25,6 +26,7 @@ struct PipelineOptions {
   std::vector<std::string> debug_dirs;  // searched for separate debug files
   bool long_lived = false;              // so work that saves memory later is worth its time
   bool bursts = false;                  // an event may bring hundreds of samples a millisecond
+  KeptAttributes attributes = {.all = true};
   // That is about to run, if any. Its files are read before Start returns.
   std::vector<std::string> command;
 };

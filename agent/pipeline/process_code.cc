@@ -176,6 +176,8 @@ void ProcessCode::Walk(SampleInFlight& sample) {
       unfinished != nullptr ? SampledThread{sample.tid, &unfinished->stack, unfinished->walk,
                                             raw.frames.size(), &steps_}
                             : SampledThread{sample.tid});
+  const bool publisher_changed = requests_->Refresh(*image_, raw.identity.start_time);
+  requests_->Describe(raw);
   if (unfinished != nullptr) {
     WalkOnHost(unfinished->stack, *this, unfinished->walk, raw.frames);
     raw.stop = unfinished->walk.stop;
@@ -192,7 +194,7 @@ void ProcessCode::Walk(SampleInFlight& sample) {
 
   // A walk that could wait is a brief process's.
   if (binaries_.kernel() != nullptr &&
-      ((unfinished != nullptr && raw.urgent) || runtimes_changed)) {
+      ((unfinished != nullptr && raw.urgent) || runtimes_changed || publisher_changed)) {
     Publish(raw.identity);
   }
   image_ = nullptr;
@@ -202,10 +204,12 @@ void ProcessCode::Prepare(const ProcessImage& image, uint64_t time) {
   now_ = time;
   TakeImage(image);
   runtimes_.Refresh(image, time);
+  const bool has_publisher = requests_->Refresh(image, 0);
   // An entry without an identity would outlive an exec, so the executable's is better.
-  if (binaries_.kernel() != nullptr && published_block_ == nullptr &&
-      binaries_.executables().Find(image.mappings) == nullptr) {
-    Publish({});
+  if (binaries_.kernel() != nullptr &&
+      (has_publisher ||
+       (published_block_ == nullptr && binaries_.executables().Find(image.mappings) == nullptr))) {
+    Publish(published_.identity);
   }
   image_ = nullptr;
 }
@@ -225,10 +229,9 @@ Inspection ProcessCode::Inspect(const ProcessImage& image, uint64_t time,
   for (const Runtime& runtime : Runtimes()) {
     if (runtime.only_inspected) Find(runtime, others);
   }
-  for (ProcessRuntimes* each : {&others, &runtimes_}) {
-    each->Refresh(image, time);
-    each->Inspect(inspection);
-  }
+  for (ProcessRuntimes* each : {&others, &runtimes_}) each->Refresh(image, time);
+  inspection.request_of_goroutine = [this](uint64_t g) { return requests_->OfGoroutine(g); };
+  for (ProcessRuntimes* each : {&others, &runtimes_}) each->Inspect(inspection);
   for (const Inspection::Group& group : inspection.groups) {
     std::vector<LocatedFrame>& located = stacks.emplace_back();
     for (const bz_frame& frame : group.task.frames) located.push_back(LocateFrame(frame));
@@ -279,7 +282,8 @@ void ProcessCode::Publish(const bz_identity& identity) {
       runtimes, [](const KernelRuntime& each) { return (each.stepper & BZ_ON_HEAP) != 0; });
   const auto mappings = identity.start_time != 0 ? KernelMappings() : std::vector<bz_mapping>();
   bz_process process = {.identity = identity,
-                        .mapping_count = static_cast<uint32_t>(mappings.size())};
+                        .mapping_count = static_cast<uint32_t>(mappings.size()),
+                        .publisher = requests_->publisher};
 
   // One block: a unit of settings for each runtime, perhaps a stand-in, and then the mappings.
   std::vector<uint32_t> words;

@@ -8,17 +8,21 @@
 #include "absl/container/flat_hash_map.h"
 #include "agent/pipeline/binary_cache.h"
 #include "agent/pipeline/process_runtimes.h"
+#include "agent/requests/requests.h"
 
 namespace brazier {
 
 class ProcessCode : private CodeMap {
  public:
-  ProcessCode(BinaryCache& binaries, NameCache& names, int pid)
-      : binaries_(binaries), pid_(pid), runtimes_(names) {}
+  ProcessCode(BinaryCache& binaries, NameCache& names, Requests& requests, int pid)
+      : binaries_(binaries),
+        pid_(pid),
+        runtimes_(names),
+        requests_(requests.Follow(runtimes_.process())) {}
   ProcessCode(const ProcessCode&) = delete;
   ~ProcessCode() override;
 
-  // Fills in `sample.frames` and `sample.raw.stop`.
+  // Fills in `sample.frames`, and the stop and attributes of `sample.raw`.
   void Walk(SampleInFlight& sample);
 
   // Reads its runtimes before its first sample, so that the kernel can take frames from the heap,
@@ -29,6 +33,7 @@ class ProcessCode : private CodeMap {
   Inspection Inspect(const ProcessImage& image, uint64_t time,
                      std::vector<std::vector<LocatedFrame>>& stacks);
 
+  const std::shared_ptr<const Publication>& publication() const { return requests_->publication; }
   uint64_t last_used() const { return now_; }
 
  private:
@@ -64,6 +69,7 @@ class ProcessCode : private CodeMap {
   uint64_t now_ = 0;
   absl::flat_hash_map<const MemoryArea*, Module> modules_;
   ProcessRuntimes runtimes_;
+  const std::unique_ptr<ProcessRequests> requests_;
 
   // What the kernel has.
   std::vector<uint32_t> published_words_;

@@ -26,6 +26,7 @@ class ProcessRuntimes {
       : process_(cache, std::move(reader)) {}
 
   const ProcessHandle& process() const { return process_; }
+  ProcessHandle& process() { return process_; }
   bool empty() const { return attached_.empty(); }
   bool Has(const Runtime& runtime) const;
   bool has_heap_frames() const { return has_heap_frames_; }

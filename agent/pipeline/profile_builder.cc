@@ -5,6 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "agent/pipeline/oom_kill.h"
+#include "base/metrics.h"
+#include "base/units.h"
 #include "profile/memory.h"
 #include "profile/waits.h"
 
@@ -13,6 +15,11 @@ namespace {
 
 // The names that these entries keep alive are outside the namer's budget.
 constexpr size_t kMaxRemembered = 16384;
+
+constexpr char kRequestNote[] = "request context";
+
+Counter reduced_requests("brazier_agent_reduced_requests_total",
+                         "Samples that lost attributes, since their pod had too many in a window.");
 
 }  // namespace
 
@@ -54,7 +61,7 @@ SeriesId ProfileBuilder::SeriesOf(const SampleInFlight& sample) {
   const std::shared_ptr<const ContainerRef>& container = sample.raw.container;
   const std::string& process = sample.image->name;
   if (series_ids_.size() >= kMaxRemembered) series_ids_.clear();
-  SeriesId& id = series_ids_[{container, profile_.AddString(process)}];
+  SeriesId& id = series_ids_[{container, sample.publication, profile_.AddString(process)}];
   if (id == SeriesId{}) {
     Series series = options_.series;
     series.labels = {{"process", process}};
@@ -62,10 +69,25 @@ SeriesId ProfileBuilder::SeriesOf(const SampleInFlight& sample) {
       series.labels.insert(
           {{"container_id", container->container_id}, {"pod_uid", container->pod_uid}});
     }
+    if (const Publication* own = sample.publication.get()) {
+      series.labels.insert(own->labels.begin(), own->labels.end());
+      if (!own->note.empty()) profile_.notes[kRequestNote] = own->note;
+    }
     std::erase_if(series.labels, [](const auto& label) { return label.second.empty(); });
     id = profile_.AddSeries(series);
   }
   return id;
+}
+
+AttributesId ProfileBuilder::AttributesOf(const SampleInFlight& sample,
+                                          const Accumulator::Entry& entry) {
+  const Labels* request = entry.request ?: sample.raw.attributes.get();
+  if (request == nullptr)
+    return entry.attributes != nullptr ? profile_.AddAttributes(*entry.attributes) : AttributesId{};
+  const std::string* tenant = &sample.image->name;
+  if (const ContainerRef* in = sample.raw.container.get(); in != nullptr && *in != ContainerRef{})
+    tenant = in->pod_uid.empty() ? &in->container_id : &in->pod_uid;
+  return request_budget_.Add(profile_, *tenant, *request, entry.attributes);
 }
 
 void ProfileBuilder::Add(const SampleInFlight& sample, int64_t time,
@@ -84,7 +106,8 @@ void ProfileBuilder::Add(const SampleInFlight& sample, int64_t time,
 }
 
 void ProfileBuilder::Append(const SampleInFlight& sample, int64_t time, Accumulator::Entry entry) {
-  auto& [stack, stop, weight, state, tail, own_attributes, own_count, ended_before] = entry;
+  auto& [stack, stop, weight, state, tail, own_attributes, own_count, ended_before, request] =
+      entry;
   if (profile_.bytes() > options_.max_bytes) {
     profile_.drops["recording too large"] += 1 + std::ssize(sample.repeats);
     return;
@@ -107,7 +130,6 @@ void ProfileBuilder::Append(const SampleInFlight& sample, int64_t time, Accumula
     const FrameIds& ids = Intern(names);
     scratch_.insert(scratch_.end(), ids.begin(), ids.end());
   }
-  const Labels* attributes = own_attributes ?: sample.raw.attributes.get();
   if (!state.empty()) {
     scratch_.push_back(
         profile_.AddFrame({.name = profile_.AddString(state), .kind = FrameKind::kState}));
@@ -120,7 +142,7 @@ void ProfileBuilder::Append(const SampleInFlight& sample, int64_t time, Accumula
       .thread = profile_.AddThread(
           {sample.image->pid, sample.tid, profile_.AddString(sample.raw.thread_name)}),
       .series = SeriesOf(sample),
-      .attributes = attributes != nullptr ? profile_.AddAttributes(*attributes) : AttributesId{},
+      .attributes = AttributesOf(sample, entry),
   };
   ended_before ? AppendSpan(first, *ended_before) : profile_.samples.push_back(first);
   for (const SampleInFlight::Repeat& repeat : sample.repeats) {
@@ -194,6 +216,13 @@ Profile ProfileBuilder::Take() {
   if (IsWaitEvent(options_.series.event)) ShareReleases(taken);
   taken.notes.merge(runtime_notes_.Notes(/*with_shares=*/!IsWaitEvent(options_.series.event) &&
                                          options_.series.unit != "bytes"));
+  if (request_budget_.reduced() > 0) {
+    reduced_requests.Add(static_cast<double>(request_budget_.reduced()));
+    taken.notes[kRequestNote] =
+        absl::StrCat("not all kept: ", FormatCount(request_budget_.reduced()),
+                     " samples were beyond their pod's share of memory");
+  }
+  request_budget_ = RequestBudget(options_.max_bytes / 2);
   Forget();
   series_ids_.clear();
   return taken;

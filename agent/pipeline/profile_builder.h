@@ -7,6 +7,7 @@
 #include "absl/container/inlined_vector.h"
 #include "agent/pipeline/accumulators.h"
 #include "agent/pipeline/oom_kill.h"
+#include "agent/pipeline/request_budget.h"
 #include "agent/pipeline/runtime_notes.h"
 #include "agent/pipeline/sample_in_flight.h"
 #include "profile/profile.h"
@@ -57,6 +58,7 @@ class ProfileBuilder {
   const FrameIds& Intern(const SharedNames& names);
   void Forget();
   SeriesId SeriesOf(const SampleInFlight& sample);
+  AttributesId AttributesOf(const SampleInFlight& sample, const Accumulator::Entry& entry);
 
   const Options options_;
   const std::unique_ptr<Accumulator> accumulator_;
@@ -64,12 +66,15 @@ class ProfileBuilder {
   std::mutex mutex_;
   Profile profile_;
   RuntimeNotes runtime_notes_;
+  RequestBudget request_budget_{options_.max_bytes / 2};
   int64_t start_time_ = 0;  // of the first profile
   int64_t end_time_ = 0;
   int64_t kills_ = 0;
   // These two hold their keys, so that an address cannot come to mean something else.
   absl::flat_hash_map<SharedNames, FrameIds> frames_;
-  absl::flat_hash_map<std::pair<std::shared_ptr<const ContainerRef>, StringId>, SeriesId>
+  absl::flat_hash_map<
+      std::tuple<std::shared_ptr<const ContainerRef>, std::shared_ptr<const Publication>, StringId>,
+      SeriesId>
       series_ids_;
   absl::flat_hash_map<const void*, StringId> strings_;  // by identity; `frames_` holds them
   std::vector<FrameId> scratch_;

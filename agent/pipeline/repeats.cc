@@ -19,8 +19,9 @@ absl::string_view BytesIn(const std::vector<T>& values) {
 auto StackOf(const SampleInFlight& sample) {
   const RawSample& raw = sample.raw;
   return std::tuple(sample.destination.get(), sample.image.get(), raw.container.get(),
-                    raw.attributes.get(), sample.tid, absl::string_view(raw.thread_name),
-                    BytesIn(raw.kernel), BytesIn(raw.frames), raw.stop, raw.as_of);
+                    raw.attributes.get(), absl::string_view(raw.request), sample.tid,
+                    absl::string_view(raw.thread_name), BytesIn(raw.kernel), BytesIn(raw.frames),
+                    raw.stop, raw.as_of);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "agent/pipeline/charge.h"
 #include "agent/processes/process_image.h"
+#include "agent/requests/publication.h"
 #include "agent/runtimes/named_frames.h"
 #include "agent/runtimes/runtime_facts.h"
 #include "agent/sampling/events.h"
@@ -40,9 +41,10 @@ struct SampleInFlight {
   RawSample raw;
   std::shared_ptr<const ProcessImage> image;
   std::shared_ptr<ProfileBuilder> destination;
-  std::vector<LocatedFrame> frames;           // innermost first: the walker's result
-  std::shared_ptr<const RuntimeFacts> facts;  // null if the process has no runtime
-  std::vector<Repeat> repeats;                // later hits with the same stack
+  std::vector<LocatedFrame> frames;                // innermost first: the walker's result
+  std::shared_ptr<const RuntimeFacts> facts;       // null if the process has no runtime
+  std::shared_ptr<const Publication> publication;  // null if it publishes nothing
+  std::vector<Repeat> repeats;                     // later hits with the same stack
   Charge charge;
 };
 

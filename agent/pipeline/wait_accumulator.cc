@@ -60,7 +60,9 @@ class Waits : public Accumulator {
       described.attributes = peers_.AttributesOf(wait, series, sample.time);
     }
     if (wait.part == BZ_WAIT_FIRST) Remember(wait.id, sample, stack, described);
-    if (wait.site != 0 && described.reason == WaitReason::kWork && IsAllNative(sample, stack)) {
+    // The next wait at a site may be for another request.
+    if (wait.site != 0 && described.reason == WaitReason::kWork && raw.attributes == nullptr &&
+        IsAllNative(sample, stack)) {
       Remember(wait.site, sample, stack, described);
     }
     Emit(sample, stack, described, sink);
@@ -122,7 +124,10 @@ class Waits : public Accumulator {
     if (found == known_.end()) return Emit(sample, {}, {.state = wait.state}, sink);
     Known& known = found->second;
     known.age = 0;
-    Emit(sample, known.stack, known.described, sink);
+    Emit(sample, known.stack, known.described, [&](Entry entry) {
+      entry.request = known.owner.raw.attributes.get();
+      sink(entry);
+    });
     if (wait.part != BZ_WAIT_LAST) return;
     // A sweep's record of it may still be on its way.
     known.ended = true;

@@ -19,18 +19,26 @@ Gauge arena_bytes("brazier_agent_kernel_table_bytes", "Unwind tables and mapping
 
 }  // namespace
 
-Walker::Walker(KernelTables* kernel, size_t budget)
-    : names_(budget / 8 * 3), binaries_(kernel, budget / 8 * 5) {}
+Walker::Walker(KernelTables* kernel, size_t budget, KeptAttributes kept)
+    : names_(budget / 8 * 3),
+      requests_(Requests::Create(std::move(kept), kernel != nullptr)),
+      binaries_(kernel, budget / 8 * 5) {}
 
 void Walker::Walk(SampleInFlight& sample) {
   const RawSample& raw = sample.raw;
-  if (raw.frames.empty() && raw.unfinished == nullptr) return;
+  if (raw.frames.empty() && raw.unfinished == nullptr) {
+    const auto known = processes_.find(sample.image->serial);
+    if (known != processes_.end()) sample.publication = known->second->publication();
+    return;
+  }
   if (raw.unfinished != nullptr) {
     copies.Add();
     UnfinishedWalk& unfinished = *raw.unfinished;
     if (unfinished.shared != nullptr) unfinished.stack = unfinished.shared->Assemble();
   }
-  CodeOf(*sample.image).Walk(sample);
+  ProcessCode& code = CodeOf(*sample.image);
+  code.Walk(sample);
+  sample.publication = code.publication();
   names_.Trim();
 }
 
@@ -38,14 +46,19 @@ void Walker::Prepare(const ProcessImage& image, uint64_t time) {
   const auto needs_it = [&](const Runtime& runtime) {
     return runtime.bpf_code != nullptr && std::ranges::any_of(image.mappings, runtime.matches);
   };
-  if (std::ranges::any_of(Runtimes(), needs_it)) CodeOf(image).Prepare(image, time);
+  const auto may_publish = [this](const Mapping& each) { return requests_->MayPublish(each); };
+  if (std::ranges::any_of(Runtimes(), needs_it) || std::ranges::any_of(image.mappings, may_publish))
+    CodeOf(image).Prepare(image, time);
 }
 
 SampleBatch Walker::Inspect(const SampleInFlight& blank) {
   std::vector<std::vector<LocatedFrame>> stacks;
-  const Inspection found = CodeOf(*blank.image).Inspect(*blank.image, blank.time, stacks);
+  ProcessCode& code = CodeOf(*blank.image);
+  const Inspection found = code.Inspect(*blank.image, blank.time, stacks);
   names_.Trim();
-  return SamplesOf(found, std::move(stacks), blank);
+  SampleBatch batch = SamplesOf(found, std::move(stacks), blank);
+  for (SampleInFlight& sample : batch) sample.publication = code.publication();
+  return batch;
 }
 
 void Walker::Preload(const std::vector<Mapping>& files, uint64_t time) {
@@ -70,7 +83,8 @@ ProcessCode& Walker::CodeOf(const ProcessImage& image) {
   while ((processes_.size() >= BZ_MAX_PROCESSES || binaries_.over_budget()) && EvictSomething()) {
   }
   std::unique_ptr<ProcessCode>& process = processes_[image.serial];
-  if (process == nullptr) process = std::make_unique<ProcessCode>(binaries_, names_, image.pid);
+  if (process == nullptr)
+    process = std::make_unique<ProcessCode>(binaries_, names_, *requests_, image.pid);
   return *process;
 }
 

@@ -13,7 +13,7 @@ namespace brazier {
 class Walker {
  public:
   // `kernel` may be null.
-  Walker(KernelTables* kernel, size_t budget);
+  Walker(KernelTables* kernel, size_t budget, KeptAttributes kept);
 
   void Walk(SampleInFlight& sample);
 
@@ -38,6 +38,7 @@ class Walker {
   bool EvictSomething();
 
   NameCache names_;
+  const std::unique_ptr<Requests> requests_;
   BinaryCache binaries_;
   absl::flat_hash_map<uint64_t, std::unique_ptr<ProcessCode>> processes_;
 };

@@ -5,6 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "profile/attributes.h"
+#include "profile/selector.h"
 
 namespace brazier {
 namespace {
@@ -22,7 +24,8 @@ bool Inspection::Admit() {
 }
 
 void Inspection::Add(Task task) {
-  std::string key = absl::StrCat(task.kind, ";", task.reason, ";", task.stop, ";", task.state, ";");
+  std::string key = absl::StrCat(task.kind, ";", task.reason, ";", task.stop, ";", task.state, ";",
+                                 LabelValue(task.request, kEndpoint), ";");
   for (bz_frame& frame : task.frames) {
     if (frame.kind == BZ_STEPPER_NATIVE) frame.second = 0;  // its stack pointer
     absl::StrAppend(&key, BytesOf(frame));
@@ -35,6 +38,9 @@ void Inspection::Add(Task task) {
   }
   Group& group = groups[place->second];
   if (++group.count <= kNamesOfGroup) absl::StrAppend(&group.task.name, ", ", task.name);
+  std::erase_if(group.task.request, [&](const auto& each) {
+    return LabelValue(task.request, each.first) != each.second;
+  });
   group.task.waited = std::max(group.task.waited, task.waited);
 }
 

@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "agent/bpf/shared.h"
 #include "agent/unwind/host_walk.h"
+#include "profile/labels.h"
 
 namespace brazier {
 
@@ -29,9 +30,11 @@ class Inspection {
     uint8_t state = BZ_SLEEPING;
     std::string reason;  // in the runtime's words
     int64_t waited = 0;  // nanoseconds at least
+    Labels request;      // as a sample's attributes
   };
 
-  // Tasks that are alike, under the first one. Its name has the first few of theirs.
+  // Tasks that are alike, under the first one. Its name has the first few of theirs. They have one
+  // endpoint, and it keeps what else their requests have in common.
   struct Group {
     Task task;
     int64_t count = 0;
@@ -53,6 +56,7 @@ class Inspection {
   void Add(Task task);
 
   const Walker walk;
+  std::function<Labels(uint64_t)> request_of_goroutine;  // by the address of its g; may be null
   std::vector<Group> groups;
   std::map<uint32_t, Thread> threads;
   std::map<std::string, int64_t> omitted;    // as Profile::drops

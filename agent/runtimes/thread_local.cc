@@ -53,7 +53,8 @@ std::optional<bz_thread_local> BlockBy(RemoteMemory& memory, uint32_t type, uint
   return bz_thread_local{.module = memory.Get<uint32_t>(word)};
 }
 
-// Any relocation for one of the file's own variables tells where they all are.
+// Any relocation for one of the file's own variables tells where they all are. A static offset is
+// best: a thread that uses only that may have no entry for the block in its vector.
 std::optional<bz_thread_local> BlockOfLibrary(RemoteMemory& memory, const ElfFile& elf,
                                               uint64_t bias) {
   std::optional<bz_thread_local> block;
@@ -63,15 +64,19 @@ std::optional<bz_thread_local> BlockOfLibrary(RemoteMemory& memory, const ElfFil
       continue;
     ForEachRecord<Elf64_Rela>(elf.fd(), table.offset, table.size, [&](const Elf64_Rela& each) {
       const uint32_t type = ELF64_R_TYPE(each.r_info);
-      if (block || (type != kStaticOffset && type != kModule && type != kDescriptor)) return;
+      if ((block && block->module == 0) ||
+          (type != kStaticOffset && type != kModule && type != kDescriptor))
+        return;
       const uint64_t index = ELF64_R_SYM(each.r_info);
       Elf64_Sym symbol{};
       const uint64_t place = elf.sections()[table.link].offset + index * sizeof symbol;
       if (!ReadAt(elf.fd(), place, &symbol, sizeof symbol).ok() ||
           (index != 0 && symbol.st_shndx == SHN_UNDEF))
         return;
-      block = BlockBy(memory, type, bias + each.r_offset,
-                      static_cast<int64_t>(symbol.st_value + each.r_addend));
+      const std::optional<bz_thread_local> found =
+          BlockBy(memory, type, bias + each.r_offset,
+                  static_cast<int64_t>(symbol.st_value + each.r_addend));
+      if (found && (!block || found->module == 0)) block = found;
     }).IgnoreError();
   }
   return block;

@@ -39,7 +39,7 @@ struct RawSample {
   bz_identity identity{};  // the rest are from the BPF sampler only
   uint64_t as_of = 0;
   std::string request;  // as agent/bpf/request_reader.h copies it. The walker makes it `attributes`
-  union {  // as in bz_sample
+  union {               // as in bz_sample
     bz_wait wait{};
     bz_touch touch;
     bz_block block;
@@ -48,9 +48,8 @@ struct RawSample {
   uint8_t about = BZ_ABOUT_NOTHING;
 
   size_t bytes() const {
-    constexpr size_t kDecoded = 6;  // bytes of attributes for each of a request, about
     return 2 * sizeof *this + kernel.size() * 8 + frames.size() * sizeof(bz_frame) +
-           kDecoded * request.size() +
+           request.size() +
            (unfinished != nullptr ? sizeof *unfinished + unfinished->stack.bytes.size() : 0);
   }
 };

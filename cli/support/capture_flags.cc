@@ -44,7 +44,8 @@ void CaptureFlags::AddSamplerFlags(Flags& flags) {
 
 absl::StatusOr<std::unique_ptr<Capture>> CaptureFlags::Start() const {
   if (no_agent_ || spec.needs_own_pipeline() || flags_.Given("--sampler") ||
-      flags_.Given("--memory-limit") || flags_.Given("--debug-dir")) {
+      flags_.Given("--memory-limit") || flags_.Given("--debug-dir") ||
+      flags_.Given("--attribute")) {
     return StartLocalCapture(spec, pipeline);
   }
   absl::StatusOr<Channel> agent = Channel::Connect(state_dir_);

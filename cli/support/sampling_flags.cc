@@ -34,6 +34,18 @@ void AddPipelineFlags(Flags& flags, PipelineOptions* options) {
   flags.AddParsed("--sampler", "auto|bpf|perf", parse, "How to take stacks (default auto)");
   flags.AddSize("--memory-limit", &options->memory_limit, "Memory to stay within, with BPF maps");
   flags.Add("--debug-dir", "DIR", &options->debug_dirs, "Also look here for debug files");
+  const auto keep = [options](const std::string& key) {
+    KeptAttributes& kept = options->attributes;
+    kept.all = false;
+    if (!key.empty()) kept.keys.push_back(key);
+    if (kept.keys.size() <= KeptAttributes::kMaxOthers) return absl::OkStatus();
+    return absl::InvalidArgumentError(
+        absl::StrCat("at most ", KeptAttributes::kMaxOthers, " can be kept"));
+  };
+  flags.AddRepeated("--attribute", "KEY", keep,
+                    options->attributes.all
+                        ? "Keep only these of a request's attributes, beside its endpoint and ids"
+                        : "Keep this attribute of requests, beside their endpoints and ids");
 }
 
 void AddRecordingFlags(Flags& flags, RecordingOptions* options) {

@@ -17,6 +17,7 @@ agent:
   excludeNamespaces: []
   podSelector: ""  # as for kubectl -l
   podLabels: []  # keys of the pod labels to put on profiles
+  attributes: []  # keys of requests' attributes to keep, beside endpoints and ids; see docs/requests.md
   # Capture a container that crosses one of these thresholds. 0 is off.
   # oomWithin, such as 30m, is for steady growth to the memory limit, and needs sysAdmin.
   triggers: {cores: 0, limitPercent: 0, throttledPercent: 0, oomWithin: "", duration: 15s, cooldown: 10m}

@@ -11,9 +11,11 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "profile/attributes.h"
 #include "profile/dump.h"
 #include "profile/fold.h"
 #include "profile/selector.h"
+#include "profile/trace_ids.h"
 #include "profile/views/dump_groups.h"
 #include "profile/views/wait_summary.h"
 #include "profile/waits.h"
@@ -130,6 +132,22 @@ class Text {
     return absl::StrCat("peer ", attributes.at(kPeer), called.empty() ? "" : ", ", called);
   }
 
+  void AddRequests(const Group& group) {
+    std::map<std::string, int64_t> requests;
+    for (const Member& member : group.members) {
+      std::string words = LabelValue(*member.attributes, kEndpoint);
+      const std::string& trace = LabelValue(*member.attributes, kTraceId);
+      if (!trace.empty()) absl::StrAppend(&words, words.empty() ? "" : ", ", "trace ", trace);
+      if (!words.empty()) requests[words] = SaturatingAdd(requests[words], member.sample->count);
+    }
+    size_t shown = 0;
+    for (const auto& [words, count] : requests) {
+      if (++shown > kShownMembers)
+        return Line("  and for ", requests.size() - kShownMembers, " more");
+      Line("  ", count == group.count ? "" : FormatCount(count) + " ", "for ", words);
+    }
+  }
+
   void Add(const Group& group) {
     Line();
     Line(Counted(group.count, group.kind), ", ", StateOf(profile_, group), ": ",
@@ -140,6 +158,7 @@ class Text {
       if (!words.empty() && awaited.size() < kShownMembers && awaited.insert(words).second)
         Line("  ", words);
     }
+    AddRequests(group);
     // The kernel's frames add little to a reason.
     const WaitingStack stack(profile_, group.stack);
     for (auto id = stack.code.rbegin(); id != stack.code.rend(); ++id) {
@@ -163,7 +182,10 @@ Json MemberJson(const Profile& profile, const Member& member) {
   for (const auto& [key, attribute] : {std::pair<const char*, const char*>("lock", kLockName),
                                        {"peer", kPeer},
                                        {"peer_name", kPeerName},
-                                       {"name", kTaskNames}}) {
+                                       {"name", kTaskNames},
+                                       {kEndpoint, kEndpoint},
+                                       {kTraceId, kTraceId},
+                                       {kSpanId, kSpanId}}) {
     if (member.attributes->contains(attribute)) json[key] = member.attributes->at(attribute);
   }
   return json;

@@ -63,7 +63,8 @@ def test_every_option_at_once(env):
         imagePullSecrets: [{name: registry}]
         priorityClassName: high
         openshift: true
-        agent: {sysAdmin: true, tracefs: true, appArmorProfile: ours, podSelector: "a in (b, c)"}
+        agent: {sysAdmin: true, tracefs: true, appArmorProfile: ours, podSelector: "a in (b, c)",
+                attributes: [tenant, "a: b, c"]}
         tls: {secretName: certificate}
         ingress: {enabled: true, host: profiles.example.com, tlsSecretName: outer}
         networkPolicy: {enabled: true, usersFrom: [{namespaceSelector: {}}]}
@@ -78,6 +79,7 @@ def test_every_option_at_once(env):
     assert "SYS_ADMIN" in allowed and allowed == security["capabilities"]["add"]
     assert security["appArmorProfile"] == {"type": "Localhost", "localhostProfile": "ours"}
     assert "--pod-selector=a in (b, c)" in agent["containers"][0]["args"]
+    assert {"--attribute=tenant", "--attribute=a: b, c"} <= set(agent["containers"][0]["args"])
     assert "runAsUser" not in collector["securityContext"]
     (certificate,) = (volume for volume in agent["volumes"] if volume["name"] == "tls")
     assert [item["key"] for item in certificate["secret"]["items"]] == ["ca.crt"]

@@ -1,7 +1,6 @@
 // Go's own scheduler. Its machine code is walked and named by its table (agent/elf/go_table.h).
 #include <elf.h>
 
-#include "absl/strings/numbers.h"
 #include "agent/elf/go_table.h"
 #include "agent/runtimes/golang/goroutines.h"
 #include "agent/runtimes/golang/heap_profile.h"
@@ -35,18 +34,6 @@ constexpr WaitRule kWaitRules[] = {
     {kNetwork, "net.(\\*netFD).*"},
     {kNetwork, "net/http.(\\*persistConn).roundTrip;runtime.selectgo"},
 };
-
-// "go1.26.8" is written out in this section from Go 1.18.
-int ReleaseOf(const ElfFile& elf) {
-  const ElfSection* section = elf.FindSection(".go.buildinfo");
-  std::string head(64, '\0');
-  const size_t at =
-      section != nullptr && elf.ReadAddress(section->address, head.data(), head.size()).ok()
-          ? head.find("go1.", 32)
-          : head.npos;
-  int release = 0;
-  return at != head.npos && absl::SimpleAtoi(head.substr(at + 4, 2), &release) ? release : 17;
-}
 
 class GoProcess : public RuntimeProcess {
  public:
@@ -83,7 +70,7 @@ LoadedRuntime Load(const ElfFile* elf) {
   if (elf == nullptr) return absl::NotFoundError("not a file");
   const auto build = std::make_shared<GoBuild>();
   GoProgram& program = build->program;
-  program.release = ReleaseOf(*elf);
+  program.release = GoRelease(*elf);
   for (const ElfSegment& segment : elf->segments()) {
     if (segment.type != PT_LOAD || (segment.flags & PF_W) == 0 ||
         segment.memory_size <= segment.file_size)

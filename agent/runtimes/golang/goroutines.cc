@@ -147,6 +147,8 @@ class Lister {
     if (status < kRunnable || status == kDead || status > kLeaked) return;
     Inspection::Task task = {"goroutine", absl::StrCat(g[layout_.id()])};
     if (status != kRunning) Walk(g, status == kInSystemCall, task);
+    if (status != kRunning && inspection_.request_of_goroutine)
+      task.request = inspection_.request_of_goroutine(address);
     // Its stack may have moved, too.
     if (status == kRunning || !Read(address, after) || status_of(after) != status ||
         !std::equal(&g[kSavedSp], &g[layout_.status], &after[kSavedSp])) {

@@ -62,6 +62,9 @@ spec:
             - --{{ $flag }}={{ join "," $items }}
             {{- end }}
             {{- end }}
+            {{- range $agent.attributes }}
+            - {{ printf "--attribute=%s" . | quote }}
+            {{- end }}
             {{- with $agent.podSelector }}
             - {{ printf "--pod-selector=%s" . | quote }}
             {{- end }}

@@ -1,0 +1,1 @@
+brazier_test(requests capture)
