@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "profile/attributes.h"
+#include "profile/label_names.h"
 
 namespace brazier {
 namespace {
@@ -19,6 +20,7 @@ constexpr size_t kMaxMatchers = 32;
 constexpr int64_t kMaxPatternMemory = 1 << 20;
 
 bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '_' || c == '.'; }
+bool IsQuote(char c) { return c == '"' || c == '\'' || c == '`'; }
 
 class Parser {
  public:
@@ -40,9 +42,7 @@ class Parser {
  private:
   absl::StatusOr<Selector::Matcher> Matcher() {
     Selector::Matcher matcher;
-    matcher.name.assign(rest_.begin(), std::ranges::find_if_not(rest_, IsNameCharacter));
-    if (!IsLabelName(matcher.name)) return Expected("a label name");
-    rest_.remove_prefix(matcher.name.size());
+    ASSIGN_OR_RETURN(matcher.name, Name());
     if (Take("=~")) {
       matcher.regular = true;
     } else if (Take("!~")) {
@@ -59,9 +59,22 @@ class Parser {
     return matcher;
   }
 
+  // In quotes it may be any text, and stands for the name that an upload's label would get.
+  absl::StatusOr<std::string> Name() {
+    if (IsQuote(rest_.front())) {
+      ASSIGN_OR_RETURN(const std::string text, Quoted());
+      if (text.empty()) return Expected("a label name");
+      return LabelNameOf(text);
+    }
+    std::string name(rest_.begin(), std::ranges::find_if_not(rest_, IsNameCharacter));
+    if (!IsLabelName(name)) return Expected("a label name");
+    rest_.remove_prefix(name.size());
+    return name;
+  }
+
   absl::StatusOr<std::string> Quoted() {
     const char quote = AtEnd() ? '\0' : rest_.front();
-    if (quote != '"' && quote != '\'' && quote != '`') return Expected("a value in quotes");
+    if (!IsQuote(quote)) return Expected("a value in quotes");
     const bool raw = quote == '`';
     size_t end = 1;
     while (end < rest_.size() && rest_[end] != quote) end += rest_[end] == '\\' && !raw ? 2 : 1;

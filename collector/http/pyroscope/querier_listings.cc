@@ -4,6 +4,7 @@
 #include "collector/http/pyroscope/connect.h"
 #include "collector/http/pyroscope/profile_types.h"
 #include "collector/query/attribute_step.h"
+#include "profile/label_names.h"
 #include "proto/pyroscope.pb.h"
 
 namespace brazier {
@@ -85,12 +86,13 @@ Answer QuerierLabelValues(Call& call) {
   pyroscope::LabelValuesRequest request;
   RETURN_IF_ERROR(ReadConnect(call, request));
   if (request.name().empty()) return BadParameter("name", "give a label's name");
+  const std::string name = LabelNameOf(request.name());
   std::set<std::string> values;
   const auto add = [&](const ProfileType& type, const SeriesFilter& filter) -> absl::Status {
     ASSIGN_OR_RETURN(const std::vector<std::string> stored,
-                     LabelValues(*call.reader, filter, request.name()));
+                     LabelValues(*call.reader, filter, name));
     values.insert(stored.begin(), stored.end());
-    values.insert(LabelValue(type.AsLabels(), request.name()));
+    values.insert(LabelValue(type.AsLabels(), name));
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(ForEachType(call, request.matchers(), request.start(), request.end(), add));
@@ -100,7 +102,8 @@ Answer QuerierLabelValues(Call& call) {
 Answer QuerierSeries(Call& call) {
   pyroscope::SeriesRequest request;
   RETURN_IF_ERROR(ReadConnect(call, request));
-  const std::vector<std::string> names(request.label_names().begin(), request.label_names().end());
+  std::vector<std::string> names;
+  for (const std::string& name : request.label_names()) names.push_back(LabelNameOf(name));
   std::set<Labels> sets;
   size_t bytes = 0;
   const auto add = [&](const ProfileType& type, const SeriesFilter& filter) -> absl::Status {
