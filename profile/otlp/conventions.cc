@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "profile/selector.h"
+#include "absl/strings/str_replace.h"
+#include "profile/label_names.h"
 
 namespace brazier::otlp {
 namespace {
@@ -71,11 +71,7 @@ Labels LabelsOf(Attributes attributes) {
     labels["image"] += ":" + tag.mapped();
   }
   for (const char* attribute : kLeftOut) attributes.erase(attribute);
-  for (auto& [key, value] : attributes) {
-    std::string name = key;
-    std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c) && c != '.'; }, '_');
-    labels.try_emplace(IsLabelName(name) ? name : "_" + name, std::move(value));
-  }
+  for (auto& [key, value] : attributes) labels.try_emplace(LabelNameOf(key), std::move(value));
   return labels;
 }
 
@@ -90,7 +86,9 @@ FrameKind FrameKindOf(absl::string_view type) {
   return known ? static_cast<FrameKind>(found - kFrameKinds) : FrameKind::kNative;
 }
 
-std::string SampleType(const std::string& event) { return event == "off-cpu" ? "off_cpu" : event; }
+std::string SampleType(const std::string& event) {
+  return absl::StrReplaceAll(event, {{"-", "_"}, {":", "_"}});
+}
 
 std::string EventOf(absl::string_view sample_type) {
   return std::string(sample_type == "off_cpu" ? "off-cpu" : sample_type);

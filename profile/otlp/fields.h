@@ -26,6 +26,7 @@ enum : uint32_t {
   kProfileDuration,
   kProfilePeriodType,
   kProfilePeriod,
+  kProfileId,
   kProfileAttributes = 11,
 };
 enum : uint32_t { kTypeName = 1, kTypeUnit };

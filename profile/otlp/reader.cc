@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "profile/attributes.h"
@@ -30,8 +31,9 @@ void Check(const absl::Status& status) {
 
 class RequestReader {
  public:
-  RequestReader(size_t max_bytes, Profile& profile)
+  RequestReader(size_t max_bytes, const std::string& id_label, Profile& profile)
       : options_{.max_bytes = max_bytes},
+        id_label_(id_label),
         profile_(profile),
         sink_(profile, options_),
         allowance_(kLookUpsPerByte * max_bytes) {}
@@ -97,6 +99,13 @@ class RequestReader {
     return attributes;
   }
 
+  std::string IdOf(Message profile) {
+    constexpr size_t kIdBytes = 16;
+    const absl::string_view id = profile.Text(kProfileId).substr(0, kIdBytes);
+    if (id.find_first_not_of('\0') == id.npos) return "none";
+    return absl::StrCat(absl::BytesToHexString(id), " ", identified_++);
+  }
+
   void ReadProfile(Message message, const Attributes& of_resource) {
     const auto type_of = [&](uint32_t field) {
       const Message type = message.Child(field);
@@ -111,6 +120,9 @@ class RequestReader {
     if (ticks) series = period_type;
     if (counts && !ticks) series = {};
     if (series == period_type && series.unit != "bytes") series.period = period;
+    const std::string event = Lookup(message.Numbers(kProfileAttributes))[kEvent];
+    if (!event.empty()) series.event = event;
+    if (!id_label_.empty()) series.labels[id_label_] = IdOf(message);
     const std::vector<uint64_t> start = message.FixedNumbers(kProfileTime);
 
     absl::flat_hash_map<std::vector<uint64_t>, Sample> owners;
@@ -158,7 +170,7 @@ class RequestReader {
       of_sample.insert(attribute);
     }
     if (!absl::SimpleAtoi(of_sample[kProcessId], &thread.pid)) thread.pid = 0;
-    series.labels = LabelsOf(std::move(of_sample));
+    series.labels.merge(LabelsOf(std::move(of_sample)));
     return {.thread = profile_.AddThread(thread),
             .series = profile_.AddSeries(series),
             .attributes = attributes};
@@ -211,9 +223,11 @@ class RequestReader {
   }
 
   const ReadOptions options_;
+  const std::string& id_label_;
   Profile& profile_;
   SampleSink sink_;
   size_t allowance_;
+  size_t identified_ = 0;
   std::vector<Message> tables_[kStacks + 1];
   absl::flat_hash_map<uint64_t, StackId> stacks_;
   absl::flat_hash_map<uint64_t, std::vector<FrameId>> chains_;  // by location
@@ -222,7 +236,8 @@ class RequestReader {
 }  // namespace
 }  // namespace otlp
 
-absl::StatusOr<Profile> ReadOtlp(absl::string_view request, size_t max_bytes) {
+absl::StatusOr<Profile> ReadOtlp(absl::string_view request, size_t max_bytes,
+                                 const std::string& id_label) {
   try {
     if (const char* earlier = otlp::EarlierLayout(otlp::Message(request))) {
       return absl::InvalidArgumentError(
@@ -230,7 +245,7 @@ absl::StatusOr<Profile> ReadOtlp(absl::string_view request, size_t max_bytes) {
                        ", and Brazier reads 1.10 and 1.11; upgrade the sender"));
     }
     Profile profile;
-    otlp::RequestReader(max_bytes, profile).Read(otlp::Message(request));
+    otlp::RequestReader(max_bytes, id_label, profile).Read(otlp::Message(request));
     return profile;
   } catch (const absl::Status& status) {
     return status;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <tuple>
 
@@ -123,32 +124,73 @@ class RequestWriter {
     });
   }
 
+  // Pyroscope takes less than OTLP allows, and this keeps to that:
+  //   - Only samples that are counted at a period of CPU time are its `process_cpu`.
+  //   - A sample has one value at most, but for `off_cpu` without a period.
+  //   - It names any other profile after the period's type, and refuses one that has no period.
   void PutProfile(Writer& out, const Series& series, const SeriesSamples& samples) {
-    const auto type = [&](Writer& message) {
-      Put(message, kTypeName, dictionary_.String(SampleType(series.event)));
-      Put(message, kTypeUnit, dictionary_.String(series.unit));
-    };
-    PutMessage(out, kProfileType, type);
-    uint64_t start = profile_.start_time, end = profile_.end_time;
-    for (const auto& entry : samples) {
-      const std::vector<uint64_t>& times = entry.second.times;
-      PutMessage(out, kProfileSamples, [&](Writer& sample) {
-        const auto& [stack, thread, attributes] = entry.first;
-        Put(sample, kSampleStack, Stack(stack));
-        Labels others = profile_.attributes(attributes);
-        const TraceIds ids = TakeTraceIds(others);
-        Put(sample, kSampleAttributes, SampleAttributes(profile_.thread(thread), others));
-        if (!ids.empty()) Put(sample, kSampleLink, dictionary_.Link(ids));
-        Put(sample, kSampleValues, entry.second.values);
-        sample.add_packed_fixed64(kSampleTimes, times.begin(), times.end());
+    const std::string name = SampleType(series.event);
+    const auto put_type = [&](uint32_t field, absl::string_view what, absl::string_view unit) {
+      PutMessage(out, field, [&](Writer& type) {
+        Put(type, kTypeName, dictionary_.String(what));
+        Put(type, kTypeUnit, dictionary_.String(unit));
       });
-      start = std::min(start, std::ranges::min(times));
-      end = std::max(end, std::ranges::max(times) + 1);
+    };
+    const auto all_values = [&](auto test) {
+      return std::ranges::all_of(samples, [&](const auto& entry) {
+        return std::ranges::all_of(entry.second.values, test);
+      });
+    };
+    const auto period = static_cast<uint64_t>(series.period);
+    const bool counted = name == "cpu" && series.period > 0 &&
+                         all_values([&](uint64_t value) { return value % period == 0; });
+    const bool only_times = counted && all_values([&](uint64_t value) { return value == period; });
+    const bool waits = name == "off_cpu" && series.period == 0;
+    put_type(kProfileType, counted ? "samples" : name, counted ? "count" : series.unit);
+
+    uint64_t start = profile_.start_time, end = profile_.end_time;
+    for (const auto& [owner, seen] : samples) {
+      const std::string identity = Identity(owner);
+      const size_t each = only_times || waits ? seen.times.size() : 1;
+      for (size_t at = 0; at < seen.times.size(); at += each) {
+        std::vector<uint64_t> values(&seen.values[at], &seen.values[at] + (only_times ? 0 : each));
+        for (uint64_t& value : values) value /= counted ? period : 1;
+        std::string bytes = identity;
+        Writer sample(bytes);
+        Put(sample, kSampleValues, values);
+        sample.add_packed_fixed64(kSampleTimes, &seen.times[at], &seen.times[at] + each);
+        Put(out, kProfileSamples, bytes);
+      }
+      start = std::min(start, std::ranges::min(seen.times));
+      end = std::max(end, std::ranges::max(seen.times) + 1);
     }
     out.add_fixed64(kProfileTime, start);
     Put(out, kProfileDuration, end - start);
-    if (series.period > 0) PutMessage(out, kProfilePeriodType, type);
-    Put(out, kProfilePeriod, series.period);
+    if (series.period > 0) {
+      put_type(kProfilePeriodType, name, series.unit);
+      Put(out, kProfilePeriod, period);
+    } else if (!waits && name != "samples") {  // weights vary, and no sample is left out
+      put_type(kProfilePeriodType, name, "samples");
+      Put(out, kProfilePeriod, 1);
+    }
+    std::string id(16, '\0');
+    arc4random_buf(id.data(), id.size());
+    Put(out, kProfileId, id);
+    if (EventOf(name) != series.event)
+      Put(out, kProfileAttributes, std::vector{Text(kEvent, series.event)});
+  }
+
+  // The fields of a sample but for its values and times.
+  std::string Identity(const SeriesSamples::key_type& owner) {
+    const auto& [stack, thread, attributes] = owner;
+    std::string bytes;
+    Writer sample(bytes);
+    Put(sample, kSampleStack, Stack(stack));
+    Labels others = profile_.attributes(attributes);
+    const TraceIds ids = TakeTraceIds(others);
+    Put(sample, kSampleAttributes, SampleAttributes(profile_.thread(thread), others));
+    if (!ids.empty()) Put(sample, kSampleLink, dictionary_.Link(ids));
+    return bytes;
   }
 
   std::vector<uint64_t> SampleAttributes(const Thread& thread, const Labels& attributes) {
