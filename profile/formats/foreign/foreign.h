@@ -10,6 +10,10 @@ namespace brazier {
 // Flight recordings of the JDK and of async-profiler.
 absl::Status ReadJfr(Input& input, const ReadOptions& options, Profile& profile);
 
+// The same, with the `labels` that Pyroscope's SDK for Java sends beside one.
+absl::Status ReadLabelledJfr(Input& input, absl::string_view labels, const ReadOptions& options,
+                             Profile& profile);
+
 // What Node's --cpu-prof and Chrome's DevTools write.
 absl::Status ReadCpuProfile(Input& input, const ReadOptions& options, Profile& profile);
 

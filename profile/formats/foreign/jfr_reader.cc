@@ -6,10 +6,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/units.h"
+#include "profile/attributes.h"
 #include "profile/formats/common/reader.h"
 #include "profile/formats/foreign/foreign.h"
 #include "profile/formats/foreign/jfr_constants.h"
+#include "profile/formats/foreign/jfr_labels.h"
 #include "profile/memory.h"
+#include "profile/trace_ids.h"
 
 namespace brazier {
 namespace jfr {
@@ -67,7 +70,9 @@ constexpr int64_t kDefaultWallInterval = 50'000'000;
 
 struct Event {
   Value time, stack, thread, amount, detail, klass;
+  Value context, span_name, span, trace_high, trace_low;  // of Pyroscope's build of async-profiler
 };
+using EventPicker = Picker<sizeof(Event) / sizeof(Value)>;
 
 // What a recorder was told. The JDK repeats it in each chunk and at each change, while
 // async-profiler may say it only once.
@@ -97,12 +102,16 @@ bool IsLockClass(absl::string_view name) {
 
 // What lasts from one chunk to the next.
 struct Recording {
-  Recording(const ReadOptions& options, Profile& profile)
-      : options(options), profile(profile), sink(profile, options) {}
+  Recording(absl::string_view labels, const ReadOptions& options, Profile& profile)
+      : options(options),
+        profile(profile),
+        sink(profile, options),
+        labels(labels, options.max_bytes) {}
 
   const ReadOptions& options;
   Profile& profile;
   SampleSink sink;
+  ContextLabels labels;
   Settings of_jdk, of_async_profiler;  // with --jfrsync a file has the chunks of both
   int32_t pid = 0;
   int64_t lost_bytes = 0;
@@ -120,8 +129,9 @@ class ChunkReader {
       async_profiler_ |= absl::StartsWith(type.name, "profiler.");
       const auto* kind = std::ranges::find(kEventKinds, type.name, &EventKind::type);
       if (kind == std::end(kEventKinds)) continue;
-      const Picker<6> picker(&type, {"startTime", "stackTrace", kind->thread, kind->amount,
-                                     kind->detail, kind->klass});
+      const EventPicker picker(
+          &type, {"startTime", "stackTrace", kind->thread, kind->amount, kind->detail, kind->klass,
+                  "contextId", "spanName", "spanId", "traceIdHi", "traceIdLo"});
       kinds_.try_emplace(id, kind->meaning, picker);
     }
   }
@@ -207,6 +217,8 @@ class ChunkReader {
                      .attributes = constants.Class(event.klass)};
     if (meaning == Meaning::kExecution && IsWallSample(event)) meaning = Meaning::kWall;
     Weigh(meaning, event, sample);
+    AddContext(event, sample);
+    AddSpan(event, sample);
     const bool sleeping =
         meaning == Meaning::kWall && chunk_.Text(event.detail) == "STATE_SLEEPING";
     ASSIGN_OR_RETURN(const std::optional<StackId> stack, constants.Stack(event.stack, sleeping));
@@ -216,6 +228,34 @@ class ChunkReader {
     }
     sample.stack = stack.value_or(StackId{});
     return recording_.sink.Add(sample);
+  }
+
+  void AddContext(const Event& event, Sample& sample) {
+    if (event.context.number == 0 && event.span_name.number == 0) return;
+    const auto [known, added] = in_context_.try_emplace(
+        {sample.series, sample.attributes, event.context.number, event.span_name.number});
+    if (added) {
+      Series series = profile_.series(sample.series);
+      series.labels = recording_.labels.Of(event.context.number);
+      if (std::string name = recording_.labels.Text(event.span_name.number); !name.empty())
+        series.labels.emplace("span_name", std::move(name));
+      Labels attributes = profile_.attributes(sample.attributes);
+      attributes.merge(TakeAttributes(series.labels));
+      known->second = {profile_.AddSeries(series), profile_.AddAttributes(std::move(attributes))};
+    }
+    std::tie(sample.series, sample.attributes) = known->second;
+  }
+
+  void AddSpan(const Event& event, Sample& sample) {
+    const TraceIds ids = {event.trace_high.number, event.trace_low.number, event.span.number};
+    if (ids.empty()) return;
+    const auto [known, added] = in_span_.try_emplace({sample.attributes, ids});
+    if (added) {
+      Labels attributes = profile_.attributes(sample.attributes);
+      PutTraceIds(ids, attributes);
+      known->second = profile_.AddAttributes(std::move(attributes));
+    }
+    sample.attributes = known->second;
   }
 
   // As async-profiler wrote them before it had a type for them, and does with `nobatch`.
@@ -288,7 +328,12 @@ class ChunkReader {
   const Header& header_;
   const bool cut_;
   Chunk chunk_;
-  absl::flat_hash_map<uint64_t, std::pair<Meaning, Picker<6>>> kinds_;  // by type id
+  absl::flat_hash_map<uint64_t, std::pair<Meaning, EventPicker>> kinds_;  // by type id
+  // What a series and attributes become in a context, and then in a span.
+  absl::flat_hash_map<std::tuple<SeriesId, AttributesId, uint64_t, uint64_t>,
+                      std::pair<SeriesId, AttributesId>>
+      in_context_;
+  absl::flat_hash_map<std::pair<AttributesId, TraceIds>, AttributesId> in_span_;
   absl::flat_hash_map<std::pair<absl::string_view, int64_t>, SeriesId> series_;
   bool async_profiler_ = false;
   bool has_every_allocation_ = false;
@@ -357,20 +402,28 @@ absl::StatusOr<bool> ReadChunk(Input& input, Recording& recording) {
 }  // namespace jfr
 
 absl::Status ReadJfr(Input& input, const ReadOptions& options, Profile& profile) {
-  jfr::Recording recording(options, profile);
+  return ReadLabelledJfr(input, "", options, profile);
+}
+
+absl::Status ReadLabelledJfr(Input& input, absl::string_view labels, const ReadOptions& options,
+                             Profile& profile) {
+  std::optional<jfr::Recording> recording;
   try {
+    recording.emplace(labels, options, profile);
     for (bool more = true; more;) {
-      ASSIGN_OR_RETURN(more, jfr::ReadChunk(input, recording));
+      ASSIGN_OR_RETURN(more, jfr::ReadChunk(input, *recording));
     }
+  } catch (const jfr::ContextLabels::TooLarge&) {
+    return absl::ResourceExhaustedError("the recording's labels spell out too large");
   } catch (const jfr::Malformed& malformed) {
     const std::string what = absl::StrCat("the JFR file is invalid: ", malformed.what);
     if (profile.samples.empty() || !options.warn) return absl::InvalidArgumentError(what);
     options.warn(what + "; the rest of it is left out");
   }
   jfr::OrderEvents(profile);
-  if (recording.lost_bytes > 0) {
+  if (recording && recording->lost_bytes > 0) {
     const std::string& note = profile.notes["JFR"] =
-        absl::StrCat("the JVM lost ", FormatSize(recording.lost_bytes), " of events");
+        absl::StrCat("the JVM lost ", FormatSize(recording->lost_bytes), " of events");
     if (options.warn) options.warn(note);
   }
   if (profile.samples.empty() && options.warn)
