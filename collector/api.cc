@@ -11,6 +11,7 @@
 #include "collector/http/diff_export_route.h"
 #include "collector/http/gzipped.h"
 #include "collector/http/pyroscope/connect.h"
+#include "collector/http/pyroscope/drilldown_routes.h"
 #include "collector/ui/pages.h"
 
 BRAZIER_EMBEDDED(OpenApi, openapi)
@@ -101,6 +102,8 @@ constexpr Route kRoutes[] = {
     {"POST", "/querier.v1.QuerierService/SelectMergeSpanProfile", Who::kUser, true,
      QuerierSpanProfile},
     {"POST", "/querier.v1.QuerierService/Diff", Who::kUser, true, QuerierDiff},
+    {"POST", "/settings.v1.SettingsService/Get", Who::kUser, false, SettingsGet},
+    {"GET", "/pyroscope/render-diff", Who::kUser, true, GetRenderedDiff},
 };
 
 bool Matches(const Route& route, absl::string_view path, std::string& argument) {

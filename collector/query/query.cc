@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/text.h"
 #include "collector/query/attribute_step.h"
 #include "collector/query/loaded_stacks.h"
 #include "collector/query/means.h"
@@ -68,6 +69,13 @@ Scan ScanOf(const Query& query, const SeriesGroups& found) {
   return {.members = found.members, .range = query.series.range, .subsecond = query.subsecond};
 }
 
+bool IsUnderCallSite(const Query& query, const Profile& profile, StackId id) {
+  const size_t depth = query.call_site.size();
+  return std::ranges::equal(
+      query.call_site, profile.stack(id).subspan(0, depth), {}, {},
+      [&](FrameId frame) { return ValidUtf8(profile.string(profile.frame(frame).name)); });
+}
+
 // Builds a profile of totals or stored samples, and applies the query's filter to it.
 template <typename Item>
 absl::StatusOr<Profile> ProfileOf(Reader& reader, const Query& query, const SeriesGroups& found,
@@ -109,6 +117,11 @@ absl::StatusOr<Profile> ProfileOf(Reader& reader, const Query& query, const Seri
                                series[item.group], own});
   }
   if (query.filter.drops_frames()) RETURN_IF_ERROR(ReserveMemory(profile.bytes()));
+  if (!query.call_site.empty()) {
+    std::erase_if(profile.samples, [&](const Sample& sample) {
+      return !IsUnderCallSite(query, profile, sample.stack);
+    });
+  }
   ApplyFilter(query.filter, profile);
   RETURN_IF_ERROR(budget.Check(profile.bytes()));
   return profile;
@@ -119,13 +132,14 @@ absl::StatusOr<ScaledTotals> SumBySteps(Reader& reader, const Query& query, Scan
                                         const Budget& budget) {
   const Filter& filter = query.filter;
   KeySet stacks, threads;
-  if (filter.drops_stacks() || filter.thread) {
+  const bool drops_stacks = filter.drops_stacks() || !query.call_site.empty();
+  if (drops_stacks || filter.thread) {
     std::vector<SeriesGroups::Member> ungrouped(scan.members.begin(), scan.members.end());
     for (SeriesGroups::Member& member : ungrouped) member.group = 0;
     Scan first = scan;
     first.members = ungrouped;
     first.subsecond = {0, kSecond};
-    first.by_stack = filter.drops_stacks();
+    first.by_stack = drops_stacks;
     first.by_thread = filter.thread.has_value();
     ASSIGN_OR_RETURN(const std::vector<Total> totals, reader.Sum(first));
     Profile names;
@@ -135,7 +149,8 @@ absl::StatusOr<ScaledTotals> SumBySteps(Reader& reader, const Query& query, Scan
     const std::vector<bool> passing = StacksPassing(names, filter);
     KeySet tried;
     for (const Total& total : totals) {
-      if (passing[Index(loaded.Stack(total.stack))]) stacks.insert(total.stack);
+      const StackId stack = loaded.Stack(total.stack);
+      if (passing[Index(stack)] && IsUnderCallSite(query, names, stack)) stacks.insert(total.stack);
       if (filter.thread && tried.insert(total.thread).second &&
           filter.thread->FoundIn(names.string(ThreadNameIn(names, loaded.Stack(total.thread))))) {
         threads.insert(total.thread);

@@ -14,9 +14,10 @@ struct Query {
   SeriesFilter series;  // its range is also the samples', and its selector may name attributes
   TimeRange subsecond = {0, kSecond};
   Filter filter;
-  int64_t least_scale = 1;    // see ScaleOf
-  std::vector<int32_t> tids;  // sorted; if there are any, only these threads
-  Millis earliest = 0;        // no wait began before this, which is its capture's start
+  int64_t least_scale = 1;             // see ScaleOf
+  std::vector<int32_t> tids;           // sorted; if there are any, only these threads
+  Millis earliest = 0;                 // no wait began before this, which is its capture's start
+  std::vector<std::string> call_site;  // only the stacks that start with these functions
 };
 
 // One sample for each stack, set of the `group_by` labels or attributes and, if "thread" is among

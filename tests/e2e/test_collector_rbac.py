@@ -14,6 +14,7 @@ from rigs.cluster import eventually, kubernetes_tools
 from rigs.collector import Fleet, openapi, own_loopback
 from rigs.needs import need_module
 from rigs.program import wait_for
+from rigs.senders import exchange
 from rigs.wire import Sample, store
 
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
@@ -190,6 +191,11 @@ def test_grafana_sees_only_allowed_namespaces(cluster):
                          for who in ("admin", "reader"))
         assert "secret" in str(admin) and "secret" not in str(reader), method
         assert "code" not in reader
+    sides = {"leftQuery": CPU, "rightQuery": CPU, "leftFrom": "now-1h", "rightFrom": "now-1h"}
+    admin, reader = (exchange(collector, "GET", "/pyroscope/render-diff",
+                              headers={"Authorization": f"Bearer {tokens[who]}"}, **sides)
+                     for who in ("admin", "reader"))
+    assert "secret" in str(admin) and "secret" not in str(reader) and "public" in str(reader)
     refusal = call(collector, "Series", token=tokens["reader"], matchers=['{namespace="bank"}'])
     assert refusal["code"] == "permission_denied"
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import time
 from collections import Counter
 
@@ -9,11 +10,14 @@ import pytest
 from rigs.clients import CPU, boxes, call
 from rigs.collector import Fleet
 from rigs.needs import ROOT
+from rigs.pprof import message
+from rigs.senders import exchange
 from rigs.wire import PERIOD, Sample, gzip_bomb, store
 
 START = (int(time.time()) // 60 - 30) * 60
 RANGE = {"start": START * 1000, "end": (START + 600) * 1000}
-CART, SEARCH = {"service_name": "cart", "pod": "cart-0"}, {"service_name": "search", "zone": "b"}
+CART = {"service_name": "cart", "pod": "cart-0", "namespace": "my-shop"}
+SEARCH = {"service_name": "search", "zone": "b", "namespace": "a.b/c", "k8s.cluster": "eu"}
 SWITCHES = "sched%3Aswitch:sched%3Aswitch:count:sched%3Aswitch:count"
 QUERIER = "/querier.v1.QuerierService/"
 
@@ -106,6 +110,21 @@ def test_merged_pprof(collector, form):
     assert [strings[int(kind[part])] for part in ("type", "unit")] == ["cpu", "nanoseconds"]
 
 
+@pytest.mark.parametrize("path, expected", [
+    ("main;serve", {"main;serve;parse": 5, "main;serve": 2, "main;serve;rank": 4}),
+    ("main;serve;parse", {"main;serve;parse": 5}), ("serve", {}), ("main;parse", {}),
+    ("main;serve;parse;more", {})])
+def test_a_call_site_is_the_start_of_a_stack(collector, path, expected):
+    asked = select(stackTraceSelector={"callSite": [{"name": name} for name in path.split(";")]})
+    graph = call(collector, "SelectMergeStacktraces", **asked)["flamegraph"]
+    assert ticks(boxes(graph)) == expected
+    samples = call(collector, "SelectMergeProfile", "json", **asked, maxNodes=16384)["sample"]
+    lines = call(collector, "SelectSeries", step=60, **asked)["series"]
+    assert (sum(int(sample["value"][0]) for sample in samples)
+            == sum(point["value"] for line in lines for point in line["points"])
+            == sum(expected.values()) * PERIOD)
+
+
 @both_forms
 def test_diff(collector, form):
     graph = call(collector, "Diff", form, left=select('{service_name="cart"}'),
@@ -124,8 +143,7 @@ def test_diff(collector, form):
      "invalid_argument", f"stored as {CPU}"),
     ("SelectMergeStacktraces", select(end=1), "invalid_argument", "in that order"),
     ("SelectMergeStacktraces", select(format="PROFILE_FORMAT_TREE"), "unimplemented", "format"),
-    ("SelectMergeProfile", select(stackTraceSelector={"callSite": [{"name": "main"}]}),
-     "unimplemented", "call site"),
+    ("SelectMergeProfile", select(profileIdSelector=["7"]), "unimplemented", "ids of profiles"),
     ("SelectSeries", select(step=0), "invalid_argument", "step"),
     ("SelectSeries", select(step=0.001), "invalid_argument", "step"),
     ("LabelValues", {"name": "a" * 70_000}, "resource_exhausted", "64"),
@@ -165,18 +183,86 @@ def test_tokens(fleet, tmp_path):
             assert answer.get("code") == (None if who == allowed else code)
 
 
-def test_the_dashboard_asks_what_we_answer(collector):
+def test_quoted_label_names(collector):
+    graph = call(collector, "SelectMergeStacktraces", **select('{"k8s.cluster"="eu"}'))
+    assert ticks(boxes(graph["flamegraph"])) == {"main;serve;rank": 4}
+
+
+def ask(collector, path, request):
+    """As Profiles Drilldown does, through Grafana's proxy."""
+    return exchange(collector, "POST", path, json.dumps(request),
+                    {"Content-Type": "application/json"})
+
+
+def test_a_filter_that_we_do_not_know_is_refused(collector):
+    for method, asked in [
+            ("SelectMergeStacktraces", select(threadSelector=["main"])),
+            ("SelectMergeStacktraces", select(format="PROFILE_FORMAT_LATER")),
+            ("SelectSeries", select(step=60, stackTraceSelector={"leaf": "parse"})),
+            ("SelectMergeProfile", select(stackTraceSelector={"callSite": [{"line": 7}]})),
+            ("Diff", {"left": select(), "right": select(threadSelector=["main"])}),
+            ("LabelNames", {"threadSelector": ["main"]})]:
+        status, answer = ask(collector, QUERIER + method, asked)
+        assert (status, answer["code"]) == (501, "unimplemented"), asked
+        assert "does not know" in answer["message"]
+    side = [(1, CPU.encode()), (3, RANGE["start"]), (4, RANGE["end"])]
+    for more, status in [([], 200), ([(99, b"main")], 501), ([(7, message((3, 1)))], 501)]:
+        assert exchange(collector, "POST", QUERIER + "Diff",
+                        message((1, message(*side)), (2, message(*side, *more))),
+                        {"Content-Type": "application/proto"})[0] == status
+    assert ask(collector, QUERIER + "SelectMergeProfile", select(maxNodes=9, later=[]))[0] == 200
+
+
+def test_drilldown_has_its_default_settings(collector):
+    assert ask(collector, "/settings.v1.SettingsService/Get", {}) == (200, {})
+    assert ask(collector, "/settings.v1.SettingsService/Set", {})[1]["code"] == "unimplemented"
+
+
+def test_drilldowns_diff(collector):
+    asked = {"leftQuery": CPU + '{service_name="cart"}', "rightQuery": CPU + '{zone="b",}',
+             "leftFrom": RANGE["start"], "leftUntil": RANGE["start"] + 30_000,
+             "rightFrom": RANGE["start"], "rightUntil": RANGE["end"], "max-nodes": 16384}
+    status, answer = exchange(collector, "GET", "/pyroscope/render-diff", **asked)
+    graph = answer["flamebearer"]
+    levels = [{"values": level} for level in graph["levels"]]
+    assert status == 200 and list(map(ticks, boxes(graph | {"levels": levels}, 2))) == [
+        {"main;serve;parse": 5}, {"main;serve;rank": 4}]
+    assert [answer["leftTicks"], answer["rightTicks"], graph["numTicks"]] == [
+        5 * PERIOD, 4 * PERIOD, 9 * PERIOD]
+    assert answer["metadata"] == {"format": "double", "name": "cpu", "units": "samples",
+                                  "sampleRate": 10**9}
+    for bad in [{"leftSpan": "1"}, {"leftQuery": "{}"}, {"rightQuery": SWITCHES}, {"leftFrom": ""}]:
+        assert exchange(collector, "GET", "/pyroscope/render-diff", **asked | bad)[0] == 400, bad
+
+
+def expand(text, variable, picked):
+    """As Grafana fills in a variable. Nothing picked is All."""
+    def spell(found):
+        if not picked:
+            return variable["allValue"]
+        if not found[1]:
+            return picked[0] if len(picked) == 1 else "{%s}" % ",".join(picked)
+        escaped = [re.sub(r"[\\^$*+?.()|[\]{}/-]", r"\\\g<0>", value) for value in picked]
+        return escaped[0] if len(picked) == 1 else "(%s)" % "|".join(escaped)
+
+    return re.sub(r"\$\{?%s(:regex)?\}?" % variable["name"], spell, text)
+
+
+@pytest.mark.parametrize("picked, samples", [
+    ({}, 12), ({"service": ["cart", "search"], "namespace": ["my-shop", "a.b/c"]}, 12),
+    ({"namespace": ["a.b/c"]}, 4), ({"service": ["cart", "sea.ch"]}, 8)])
+def test_the_dashboard_asks_what_we_answer(collector, picked, samples):
     dashboard = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())
     kind, *labels = dashboard["templating"]["list"]
     for panel in dashboard["panels"]:
         target, = panel["targets"]
         selector = target["labelSelector"]
         for variable in labels:
-            selector = selector.replace(f"${variable['name']}", variable["allValue"])
+            selector = expand(selector, variable, picked.get(variable["name"]))
         asked = select(selector, profileTypeID=kind["current"]["value"])
         if target["queryType"] == "profile":
             total = int(call(collector, "SelectMergeStacktraces", **asked)["flamegraph"]["total"])
         else:
             lines = call(collector, "SelectSeries", step=60, groupBy=target["groupBy"], **asked)
             total = sum(point["value"] for line in lines["series"] for point in line["points"])
-        assert total == 12 * PERIOD, panel["title"]
+        assert total == samples * PERIOD, panel["title"]

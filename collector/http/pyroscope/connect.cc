@@ -8,10 +8,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "base/compress.h"
-#include "base/units.h"
+#include "absl/strings/str_cat.h"
+#include "collector/http/body.h"
 #include "collector/http/json.h"
-#include "collector/ingest/uploads.h"
 
 namespace brazier {
 namespace {
@@ -21,11 +20,6 @@ namespace protobuf = google::protobuf;
 constexpr size_t kMaxQueryBytes = 64 << 10;
 constexpr char kBinaryType[] = "application/proto";
 constexpr char kJsonType[] = "application/json";
-
-bool HasType(const Call& call, absl::string_view type) {
-  const absl::string_view header = call.request.header("content-type");
-  return absl::EqualsIgnoreCase(header.substr(0, header.find(';')), type);
-}
 
 absl::StatusOr<std::string> JsonToBinary(const protobuf::Descriptor& type,
                                          const std::string& json) {
@@ -40,6 +34,49 @@ absl::StatusOr<std::string> JsonToBinary(const protobuf::Descriptor& type,
   if (status.ok()) return binary;
   return absl::InvalidArgumentError("the request's JSON is invalid: " +
                                     status.message().ToString().substr(0, 200));
+}
+
+absl::Status UnknownField(absl::string_view name) {
+  return absl::UnimplementedError(absl::StrCat("Brazier does not know the request's field ",
+                                               name.substr(0, 64), ", which may be a filter"));
+}
+
+// In binary, a field with its default value is not sent. In JSON it may be.
+absl::Status CheckKnown(const Json& object, const protobuf::Descriptor& type) {
+  if (!object.is_object()) return absl::OkStatus();
+  for (const auto& [name, value] : object.get_ref<const Json::object_t&>()) {
+    const protobuf::FieldDescriptor* field = type.FindFieldByName(name);
+    if (field == nullptr) field = type.FindFieldByCamelcaseName(name);
+    if (field == nullptr) {
+      if (value.empty() || value == "" || value == 0 || value == false) continue;
+      return UnknownField(name);
+    }
+    if (field->enum_type() != nullptr && value.is_string() &&
+        field->enum_type()->FindValueByName(value.get<std::string>()) == nullptr) {
+      return absl::UnimplementedError("Brazier does not know that value of " + name);
+    }
+    if (field->message_type() == nullptr) continue;
+    RETURN_IF_ERROR(CheckKnown(value, *field->message_type()));
+    if (!value.is_array()) continue;
+    for (const Json& each : value) RETURN_IF_ERROR(CheckKnown(each, *field->message_type()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckKnown(const protobuf::Message& message) {
+  const protobuf::Reflection& reflection = *message.GetReflection();
+  if (const protobuf::UnknownFieldSet& unknown = reflection.GetUnknownFields(message);
+      !unknown.empty())
+    return UnknownField(absl::StrCat("number ", unknown.field(0).number()));
+  std::vector<const protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const protobuf::FieldDescriptor* field : fields) {
+    if (field->message_type() == nullptr) continue;
+    if (!field->is_repeated()) RETURN_IF_ERROR(CheckKnown(reflection.GetMessage(message, field)));
+    for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i)
+      RETURN_IF_ERROR(CheckKnown(reflection.GetRepeatedMessage(message, field, i)));
+  }
+  return absl::OkStatus();
 }
 
 struct ConnectCode {
@@ -61,11 +98,12 @@ constexpr ConnectCode kConnectCodes[] = {
 }  // namespace
 
 bool IsConnectPath(absl::string_view path) {
-  return absl::StartsWith(path, "/querier.v1.") || absl::StartsWith(path, "/push.v1.");
+  return absl::StartsWith(path, "/querier.v1.") || absl::StartsWith(path, "/push.v1.") ||
+         absl::StartsWith(path, "/settings.v1.");
 }
 
 std::optional<ServerResponse> AdmitConnect(Call& call) {
-  if (!HasType(call, kBinaryType) && !HasType(call, kJsonType)) {
+  if (!HasType(call.request, kBinaryType) && !HasType(call.request, kJsonType)) {
     ServerResponse refusal = ErrorResponse(415, "send application/proto or application/json");
     refusal.headers.emplace_back("Accept-Post", "application/json, application/proto");
     return refusal;
@@ -78,22 +116,8 @@ std::optional<ServerResponse> AdmitConnect(Call& call) {
 
 absl::StatusOr<std::string> ConnectBytes(const Call& call, const protobuf::Descriptor& type,
                                          size_t max_bytes) {
-  const std::string& encoding = call.request.header("content-encoding");
-  absl::StatusOr<std::string> body;
-  if (encoding == "gzip" || encoding == "zstd") {
-    body = WithinMemory<std::string>(call.request.body.size(), max_bytes, [&](size_t limit) {
-      return Inflate(call.request.body, limit);
-    });
-    if (absl::IsDataLoss(body.status())) return absl::InvalidArgumentError(body.status().message());
-  } else if (!encoding.empty() && encoding != "identity") {
-    return absl::UnimplementedError("that Content-Encoding is not supported; use gzip or zstd");
-  } else if (call.request.body.size() > max_bytes) {
-    return absl::ResourceExhaustedError("the request is over " + FormatSize(max_bytes));
-  } else {
-    RETURN_IF_ERROR(ReserveMemory(call.request.body.size()));
-    body = call.request.body;
-  }
-  if (!body.ok() || !HasType(call, kJsonType)) return body;
+  absl::StatusOr<std::string> body = DecodedBody(call.request, max_bytes);
+  if (!body.ok() || !HasType(call.request, kJsonType)) return body;
   // The converter notes where each message starts, and "{}," is one.
   const auto messages = static_cast<size_t>(std::ranges::count(*body, '{'));
   RETURN_IF_ERROR(ReserveMemory(5 * body->size() + 32 * messages));
@@ -104,13 +128,17 @@ absl::Status ReadConnect(const Call& call, protobuf::Message& request) {
   ASSIGN_OR_RETURN(const std::string bytes,
                    ConnectBytes(call, *request.GetDescriptor(), kMaxQueryBytes));
   const protobuf::LogSilencer silence;
-  if (request.ParseFromString(bytes)) return absl::OkStatus();
-  return absl::InvalidArgumentError("the request is malformed or cut short");
+  if (!request.ParseFromString(bytes))
+    return absl::InvalidArgumentError("the request is malformed or cut short");
+  if (!HasType(call.request, kJsonType)) return CheckKnown(request);
+  ASSIGN_OR_RETURN(const std::string json, DecodedBody(call.request, kMaxQueryBytes));
+  return CheckKnown(Json::parse(json, nullptr, false), *request.GetDescriptor());
 }
 
 Answer ConnectAnswer(const Call& call, const protobuf::Message& response) {
-  RETURN_IF_ERROR(ReserveMemory(response.ByteSizeLong() * (HasType(call, kJsonType) ? 16 : 1)));
-  if (!HasType(call, kJsonType))
+  RETURN_IF_ERROR(
+      ReserveMemory(response.ByteSizeLong() * (HasType(call.request, kJsonType) ? 16 : 1)));
+  if (!HasType(call.request, kJsonType))
     return ServerResponse{200, kBinaryType, response.SerializeAsString()};
   ServerResponse answer = {200, kJsonType};
   const auto status = protobuf::util::MessageToJsonString(response, &answer.body);
@@ -122,9 +150,7 @@ void RewordForConnect(absl::string_view path, ServerResponse& response) {
   if (!IsConnectPath(path)) return;
   for (const ConnectCode& code : kConnectCodes) {
     if (code.ours != response.status) continue;
-    const Json ours = Json::parse(response.body, nullptr, false);
-    const std::string message = ours.is_object() ? ours.value("error", "") : "";
-    response.body = JsonResponse({{"code", code.name}, {"message", message}}).body;
+    response.body = JsonResponse({{"code", code.name}, {"message", ErrorMessage(response)}}).body;
     response.status = code.theirs;
     return;
   }

@@ -20,7 +20,7 @@ std::optional<ServerResponse> AdmitConnect(Call& call);
 absl::StatusOr<std::string> ConnectBytes(const Call& call, const google::protobuf::Descriptor& type,
                                          size_t max_bytes);
 
-// For a small request.
+// For a query. A field that we do not know may be a filter, so it is Unimplemented.
 absl::Status ReadConnect(const Call& call, google::protobuf::Message& request);
 
 // In the form that the request had.

@@ -4,11 +4,13 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "collector/http/pyroscope/connect.h"
+#include "collector/http/pyroscope/drilldown_routes.h"
 #include "collector/http/pyroscope/profile_types.h"
 #include "collector/http/view_memory.h"
 #include "collector/query/wide_sums.h"
 #include "profile/call_tree.h"
 #include "profile/formats/pprof.h"
+#include "profile/label_names.h"
 #include "profile/levels.h"
 #include "profile/trace_ids.h"
 #include "proto/pyroscope.pb.h"
@@ -47,13 +49,16 @@ absl::StatusOr<Selected> Select(Call& call, const Request& request) {
     if (!request.profile_id_selector().empty())
       return absl::UnimplementedError("Brazier keeps no ids of profiles");
   }
-  if (!request.stack_trace_selector().call_site().empty())
-    return absl::UnimplementedError("selecting by call site is not supported");
   if (request.start() <= 0 || request.end() < request.start() || request.end() >= kEndOfTime)
     return BadParameter("start", "give start and end in Unix milliseconds, in that order");
 
   Selected selected;
   ASSIGN_OR_RETURN(selected.type, ProfileType::Parse(request.profile_typeid()));
+  if (const pyroscope::StackSelector& stacks = request.stack_trace_selector();
+      !stacks.has_go_pgo()) {
+    for (const auto& function : stacks.call_site())
+      selected.query.call_site.push_back(function.name());
+  }
   SeriesFilter& series = selected.query.series;
   series.event = selected.type.Event();
   series.range = {request.start(), request.end() + 1};
@@ -221,12 +226,13 @@ Answer QuerierSelectSeries(Call& call) {
   }
   if (!(request.step() >= 0.001 && request.step() <= 365.0 * kDay / kSecond))
     return BadParameter("step", "give seconds, from a millisecond to a year");
+  std::vector<std::string> group_by;
+  for (const std::string& name : request.group_by()) group_by.push_back(LabelNameOf(name));
   const bool limited = request.limit() > 0 && request.limit() <= kMaxSeriesLines;
   ASSIGN_OR_RETURN(Reader * reader, call.Read());
   ASSIGN_OR_RETURN(
       const Timeline timeline,
-      TimelineOf(*reader, selected.query, {request.group_by().begin(), request.group_by().end()},
-                 std::llround(request.step() * kSecond),
+      TimelineOf(*reader, selected.query, group_by, std::llround(request.step() * kSecond),
                  limited ? request.limit() : kMaxSeriesLines, call.budget));
 
   pyroscope::SelectSeriesResponse response;
@@ -280,19 +286,25 @@ Answer QuerierProfile(Call& call) {
   return ConnectAnswer(call, response);
 }
 
-Answer QuerierDiff(Call& call) {
-  pyroscope::DiffRequest request;
-  RETURN_IF_ERROR(ReadConnect(call, request));
+absl::Status PutDiff(Call& call, const pyroscope::DiffRequest& request,
+                     pyroscope::FlameGraph& graph) {
   ASSIGN_OR_RETURN(const Selected left, Select(call, request.left()));
   ASSIGN_OR_RETURN(const Selected right, Select(call, request.right()));
+  if (left.type.unit != right.type.unit)
+    return BadParameter("profileTypeID", "the two sides must have the same unit");
   ASSIGN_OR_RETURN(const auto sides, call.BothSides(left.query, right.query, {}));
   const auto& [before, after] = sides;
   RETURN_IF_ERROR(CheckUnit(left, before));
   RETURN_IF_ERROR(CheckUnit(right, after));
+  return PutFlameGraph(call, after, &before,
+                       std::max(request.left().max_nodes(), request.right().max_nodes()), graph);
+}
+
+Answer QuerierDiff(Call& call) {
+  pyroscope::DiffRequest request;
+  RETURN_IF_ERROR(ReadConnect(call, request));
   pyroscope::StacktracesResponse response;
-  RETURN_IF_ERROR(PutFlameGraph(call, after, &before,
-                                std::max(request.left().max_nodes(), request.right().max_nodes()),
-                                *response.mutable_flamegraph()));
+  RETURN_IF_ERROR(PutDiff(call, request, *response.mutable_flamegraph()));
   return ConnectAnswer(call, response);
 }
 
