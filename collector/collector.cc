@@ -79,6 +79,8 @@ absl::StatusOr<std::unique_ptr<Collector>> Collector::Start(CollectorOptions opt
                                                      : OpenClickHouseShelf(options.clickhouse));
   c.debug_files_ = std::make_unique<DebugFileStore>(std::move(shelf), options.debug_limit);
   c.queue_ = std::make_unique<WriteQueue>(*c.store_, c.memory_.transit_bytes());
+  if (options.clickhouse.urls.empty())
+    c.baselines_ = std::make_unique<Baselines>(options.memory_limit / 32);
   c.captures_ = std::make_unique<CaptureDispatcher>(*c.store_, *c.queue_, c.agents_);
   if (!options.api.view) {
     ASSIGN_OR_RETURN(c.grpc_, GrpcServer::Start(options.grpc_address, options.tls, *c.access_,
@@ -89,7 +91,7 @@ absl::StatusOr<std::unique_ptr<Collector>> Collector::Start(CollectorOptions opt
   options.api.agent_port = {grpc.port, options.access.guards_writing(),
                             !options.tls.cert_file.empty()};
   c.api_ = std::make_unique<Api>(Backend{*c.store_, *c.queue_, c.agents_, *c.captures_, *c.access_,
-                                         c.memory_, *c.debug_files_},
+                                         c.memory_, *c.debug_files_, c.baselines_.get()},
                                  options.api);
   ASSIGN_OR_RETURN(
       c.http_, HttpServer::Start(

@@ -6,6 +6,7 @@
 
 #include "collector/api.h"
 #include "collector/ingest/capture_relay.h"
+#include "collector/ingest/cumulative.h"
 #include "collector/ingest/grpc_server.h"
 #include "collector/store/clickhouse/clickhouse_store.h"
 
@@ -54,6 +55,7 @@ class Collector {
   std::unique_ptr<DebugFileStore> debug_files_;
   std::unique_ptr<WriteQueue> queue_;
   Agents agents_{memory_.dictionary_bytes()};
+  std::unique_ptr<Baselines> baselines_;
   std::unique_ptr<CaptureDispatcher> captures_;
   std::unique_ptr<CaptureRelay> relay_;
   std::unique_ptr<Api> api_;

@@ -6,6 +6,7 @@
 
 namespace brazier {
 
+class Baselines;
 class DebugFileStore;
 
 struct ApiOptions {
@@ -32,6 +33,7 @@ struct Backend {
   const Access& access;
   MemoryPool& memory;
   DebugFileStore& debug_files;
+  Baselines* baselines;  // null if the store is shared
 };
 
 }  // namespace brazier

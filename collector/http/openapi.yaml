@@ -444,7 +444,8 @@ paths:
       summary: Adds a file of any readable format to the continuous profile
       description: >-
         The body is the file, or a form (`multipart/form-data`) with the file as `profile` and
-        perhaps Pyroscope's `sample_type_config`.
+        perhaps Pyroscope's `sample_type_config` and `prev_profile`, or with its Java SDK's `jfr`
+        and `labels`.
       parameters:
         - name: name
           in: query
@@ -455,8 +456,9 @@ paths:
         - $ref: "#/components/parameters/until"
         - name: format
           in: query
-          description: The content decides. `jfr`, `trie`, `tree` and `lines` get 501
+          description: The content decides. `trie`, `tree` and `lines` get 501
           schema: {type: string}
+        - {name: spyName, in: query, description: "Says that an SDK sends this, so a repeat counts once", schema: {type: string}}
         - name: units
           in: query
           description: |

@@ -8,12 +8,15 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/metrics.h"
 #include "base/text.h"
 #include "collector/ingest/admission.h"
 #include "collector/ingest/coarsening.h"
+#include "collector/ingest/repeats.h"
 #include "collector/store/frame_text.h"
 #include "profile/attributes.h"
 #include "profile/fold.h"
+#include "profile/label_names.h"
 #include "profile/levels.h"
 #include "profile/merge.h"
 #include "profile/normalize.h"
@@ -98,9 +101,23 @@ class Interner {
   size_t spelt_out_ = 0;
 };
 
-// Gives the number of samples whose labels were coarsened.
-absl::StatusOr<int64_t> Write(const Profile& profile, Transaction& transaction,
-                              AttributeShares& shares, Millis now) {
+int64_t CountOf(const SeriesSamples& run) {
+  int64_t count = 0;
+  for (const StoredSample& sample : run.samples) count = SaturatingAdd(count, sample.amount.count);
+  return count;
+}
+
+Counter repeats("brazier_collector_repeated_samples_total",
+                "Samples of pushes and exports that had been stored before.");
+
+// Numbers of samples.
+struct Written {
+  int64_t coarsened = 0;
+  int64_t repeated = 0;
+};
+
+absl::StatusOr<Written> Write(const Profile& profile, const Batches& batches,
+                              Transaction& transaction, AttributeShares& shares, Millis now) {
   std::map<SeriesId, SeriesSamples> by_series;
   for (const Sample& sample : profile.samples) by_series.try_emplace(sample.series);
   if (by_series.size() > kMaxSeriesAtOnce) {
@@ -110,7 +127,10 @@ absl::StatusOr<int64_t> Write(const Profile& profile, Transaction& transaction,
   // Series count against a limit, so none is added until nothing can refuse the file.
   std::vector<Series> series;
   for (const auto& [id, run] : by_series) {
-    RETURN_IF_ERROR(CheckSeries(series.emplace_back(profile.series(id))));
+    Labels& labels = series.emplace_back(profile.series(id)).labels;
+    labels.erase(kProfileIdLabel);
+    if (labels.size() <= kMaxLabels) MendLabelNames(labels);
+    RETURN_IF_ERROR(CheckSeries(series.back()));
   }
   if (!series.empty()) {
     const Labels& labels = series.front().labels;
@@ -129,19 +149,27 @@ absl::StatusOr<int64_t> Write(const Profile& profile, Transaction& transaction,
   Refusals refusals;
   DropUntimely(runs, transaction.horizon(), now, refusals);
   if (!refusals.message.empty()) return absl::InvalidArgumentError(refusals.message);
-  int64_t coarsened = 0;
+  Written written;
   for (const bool levels : {true, false}) {  // only those can be refused
     for (size_t i = 0; i < runs.size(); ++i) {
       if (IsLevel(series[i].event) != levels) continue;
       ASSIGN_OR_RETURN(const PlacedSeries placed, PlaceSeries(transaction, series[i]));
       runs[i].series = placed.key;
-      if (!placed.coarsened) continue;
-      for (const StoredSample& sample : runs[i].samples)
-        coarsened = SaturatingAdd(coarsened, sample.amount.count);
+      if (placed.coarsened) written.coarsened = SaturatingAdd(written.coarsened, CountOf(runs[i]));
     }
   }
-  RETURN_IF_ERROR(transaction.AddBatch({"", 0}, std::move(runs)).status());
-  return coarsened;
+  std::map<size_t, std::vector<SeriesSamples>> by_batch;
+  auto run = runs.begin();
+  for (const auto& entry : by_series)
+    by_batch[batches.of_series[Index(entry.first)]].push_back(std::move(*run++));
+  for (auto& [batch, its_runs] : by_batch) {
+    int64_t count = 0;
+    for (const SeriesSamples& each : its_runs) count = SaturatingAdd(count, CountOf(each));
+    ASSIGN_OR_RETURN(const bool added,
+                     transaction.AddBatch(batches.ids[batch], std::move(its_runs)));
+    if (!added) written.repeated = SaturatingAdd(written.repeated, count);
+  }
+  return written;
 }
 
 // For what the writing thread makes of the profile: its samples again, and then as blocks or rows.
@@ -229,7 +257,6 @@ absl::StatusOr<Labels> ParseApplication(absl::string_view name) {
 }
 
 absl::StatusOr<Profile> PrepareUpload(Profile profile, const Upload& upload) {
-  if (LabelValue(upload.labels, "__delta__") == "true") return CumulativeError();
   const Extent extent = ExtentOf(profile);
   const int64_t ending_now = absl::GetCurrentTimeNanos() - (extent.last - extent.first);
   const int64_t own = extent.dated() ? extent.first : ending_now;
@@ -263,20 +290,18 @@ absl::StatusOr<Profile> PrepareUpload(Profile profile, const Upload& upload) {
   return profile;
 }
 
-absl::Status CumulativeError() {
-  return absl::UnimplementedError(
-      "cumulative profiles are not supported; send what was added since the last one");
-}
-
 absl::StatusOr<int64_t> StoreUpload(WriteQueue& queue, const Profile& profile) {
   RETURN_IF_ERROR(ReserveForWriting(profile));
-  int64_t coarsened = 0;
+  const Batches batches = BatchesOf(profile);
+  Written written;
   RETURN_IF_ERROR(queue.Run(profile.bytes(), [&](Transaction& transaction, Millis now) {
-    ASSIGN_OR_RETURN(coarsened, Write(profile, transaction, queue.attribute_shares(), now));
+    ASSIGN_OR_RETURN(written, Write(profile, batches, transaction, queue.attribute_shares(), now));
     return absl::OkStatus();
   }));
   const int64_t samples = QualityOf(profile).samples;
-  CountSamples(samples, coarsened, {});
+  const int64_t added = std::max<int64_t>(samples - written.repeated, 0);
+  repeats.Add(written.repeated);
+  CountSamples(added, std::min(written.coarsened, added), {});
   return samples;
 }
 
@@ -297,6 +322,7 @@ absl::Status StoreAsCapture(WriteQueue& queue, Profile profile, const std::strin
                       .samples = QualityOf(profile).samples,
                       .timed = timed};
   EditSeries(profile, [&](Series& series) { series.capture_id = part.id; });
+  const Batches batches = BatchesOf(profile);
   return queue.Run(profile.bytes(), [&](Transaction& transaction, Millis now) {
     const Millis own = extent.first / kNanosPerMilli;
     part.dated = extent.dated() && own >= transaction.horizon() + kHour && own + length <= now;
@@ -308,9 +334,10 @@ absl::Status StoreAsCapture(WriteQueue& queue, Profile profile, const std::strin
             : RoundDown(std::max<Millis>(now - length - 2 - kSecond, 0), kSecond) + own % kSecond;
     part.range = {from, from + length + 2};
     MoveTo(profile, extent.first, from * kNanosPerMilli + extent.first % kNanosPerMilli);
-    ASSIGN_OR_RETURN(const int64_t coarsened,
-                     Write(profile, transaction, queue.attribute_shares(), now));
-    if (coarsened > 0) AddClause(part.error, "some labels were coarsened, for want of series");
+    ASSIGN_OR_RETURN(const Written written,
+                     Write(profile, batches, transaction, queue.attribute_shares(), now));
+    if (written.coarsened > 0)
+      AddClause(part.error, "some labels were coarsened, for want of series");
     return transaction.PutCapture(part);
   });
 }

@@ -45,11 +45,8 @@ absl::StatusOr<Result> WithinMemory(size_t input_bytes, size_t most,
 // any machine has, which comes of a wrong unit.
 absl::StatusOr<Profile> PrepareUpload(Profile profile, const Upload& upload);
 
-// For a sender that leaves it to us to subtract its last profile.
-absl::Status CumulativeError();
-
 // Adds what PrepareUpload gave to the continuous profile, all of it or none, and gives the number
-// of samples.
+// of samples. Those of a profile that is known to be a repeat (repeats.h) are not stored again.
 absl::StatusOr<int64_t> StoreUpload(WriteQueue& queue, const Profile& profile);
 
 // Stores the profile as the capture `id`. It keeps its own times unless they would expire within

@@ -2,6 +2,7 @@
 //
 //	clients connect URL proto|json METHOD   a request on standard input; prints the answer
 //	clients sdk URL                         works under pyroscope-go; prints what it sent
+//	clients heaps                           prints three of Go's cumulative heap profiles
 //	clients otlp-send ADDRESS               a request on standard input; prints the status
 //	clients otlp-receive ADDRESS            prints each request that comes
 //
@@ -36,6 +37,8 @@ func main() {
 		callConnect(arguments[0], arguments[1], arguments[2])
 	case "sdk":
 		runSDK(arguments[0])
+	case "heaps":
+		printHeaps()
 	case "otlp-send":
 		sendOTLP(arguments[0])
 	case "otlp-receive":

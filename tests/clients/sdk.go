@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"runtime"
+	"runtime/pprof"
 	"sync"
 	"time"
 
@@ -33,14 +34,21 @@ func (t *tee) Do(request *http.Request) (*http.Response, error) {
 	t.Lock()
 	defer t.Unlock()
 	t.statuses = append(t.statuses, response.StatusCode)
-	for i, kind := range sent.SampleType {
-		var total int64
-		for _, sample := range sent.Sample {
-			total += sample.Value[i]
-		}
-		t.totals[kind.Type] = append(t.totals[kind.Type], total)
+	for kind, total := range totalsOf(sent) {
+		t.totals[kind] = append(t.totals[kind], total)
 	}
 	return response, nil
+}
+
+func totalsOf(sent *profile.Profile) map[string]int64 {
+	totals := map[string]int64{}
+	for i, kind := range sent.SampleType {
+		totals[kind.Type] = 0
+		for _, sample := range sent.Sample {
+			totals[kind.Type] += sample.Value[i]
+		}
+	}
+	return totals
 }
 
 func (t *tee) uploads(kind string) int {
@@ -95,4 +103,18 @@ func runSDK(url string) {
 	check(profiler.Stop())
 	sent.Lock()
 	output(map[string]any{"totals": sent.totals, "statuses": sent.statuses})
+}
+
+// What a scraper of /debug/pprof/allocs gets, each with its total by sample type.
+func printHeaps() {
+	var heaps []any
+	for range 3 {
+		hoard(16)
+		runtime.GC()
+		var file bytes.Buffer
+		check(pprof.Lookup("allocs").WriteTo(&file, 0))
+		totals := totalsOf(must(profile.ParseData(file.Bytes())))
+		heaps = append(heaps, map[string]any{"file": file.Bytes(), "totals": totals})
+	}
+	output(heaps)
 }

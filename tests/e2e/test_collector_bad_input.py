@@ -134,7 +134,7 @@ def test_the_widest_range_is_answered(collector, route):
     collector.get(route, from_=1, until="9999-01-01T00:00:00Z")
 
 
-@pytest.mark.parametrize("name, body", [("", b"a 1\n"), ("a{b", b"a 1\n"), ("a{b c=d}", b"a 1\n"),
+@pytest.mark.parametrize("name, body", [("", b"a 1\n"), ("a{b", b"a 1\n"), ("a{b c}", b"a 1\n"),
                                         ("a", b"\x00\x01\x02"), ("a", b"\x1f\x8b\x08 cut short")])
 def test_bad_uploads(collector, name, body):
     collector.post("/ingest", body, 400, name=name)

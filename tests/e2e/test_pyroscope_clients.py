@@ -11,6 +11,7 @@ import pytest
 from rigs.clients import CPU, HEAP, boxes, call, client, python_package
 from rigs.pprof import pprof_of
 from rigs.program import brazier
+from rigs.senders import FORM, form
 from rigs.snapshots import check_snapshots_are_averaged
 from rigs.wire import gzip_bomb
 
@@ -80,40 +81,33 @@ def pprof(tmp_path_factory):
     return path.read_bytes()
 
 
-@pytest.mark.parametrize("form", ["proto", "json"])
-def test_push_stores_all_or_nothing(fleet, pprof, form):
+@pytest.mark.parametrize("wire", ["proto", "json"])
+def test_push_stores_all_or_nothing(fleet, pprof, wire):
     collector = fleet.collector()
     good = pushed("process_cpu", pprof, pprof, service_name="cart")
     for bad, code in [(pushed("process_cpu", pprof[:-9]), "invalid_argument"),
                       (pushed("process_cpu", pprof, **{"a": "b" * 2000}), "invalid_argument"),
-                      (pushed("memory", pprof, __delta__="true"), "unimplemented"),
-                      (pushed("memory", pprof_of("alloc_space", "bytes", {"a": 8})),
-                       "unimplemented"),
                       (pushed("process_cpu", *[pprof] * 1023), "resource_exhausted"),
                       (pushed("process_cpu", gzip_bomb(129)), "resource_exhausted")]:
-        assert call(collector, "Push", form, series=[good, bad])["code"] == code
+        assert call(collector, "Push", wire, series=[good, bad])["code"] == code
     assert collector.folded() == {}
-    assert call(collector, "Push", form, series=[good]) == {}
+    assert call(collector, "Push", wire, series=[good]) == {}
     assert collector.folded(query='{service_name="cart"}') == {"main;a": 6, "main;b": 2}
 
 
 def post_form(collector, status, **parts):
-    body = b"".join(b'--cut\r\nContent-Disposition: form-data; name="%s"\r\n\r\n%s\r\n'
-                    % (name.encode(), part) for name, part in parts.items()) + b"--cut--\r\n"
-    return collector.post("/ingest", body, status, name="cart",
-                          headers={"Content-Type": "multipart/form-data; boundary=cut"})
+    return collector.post("/ingest", form(**parts), status, name="cart", headers=FORM)
 
 
 def test_ingest_says_what_it_cannot_take(fleet, pprof):
     collector = fleet.collector()
     assert "'profile'" in post_form(collector, 400, other=pprof)["error"]
-    assert "cumulative" in post_form(collector, 501, profile=pprof, prev_profile=pprof)["error"]
+    post_form(collector, 400, profile=pprof, prev_profile=pprof[:-9])
     post_form(collector, 400, profile=pprof, sample_type_config=b"[")
     post_form(collector, 400, profile=pprof[:-9])
     post_form(collector, 400, profile=pprof, **{f"p{i}": b"" for i in range(16)})
-    collector.post("/ingest", b"--cut\r\n", 400, name="cart",
-                   headers={"Content-Type": "multipart/form-data; boundary=cut"})
-    assert "jfr" in collector.post("/ingest", b"FLR\0", 501, name="cart", format="jfr")["error"]
+    collector.post("/ingest", b"--cut\r\n", 400, name="cart", headers=FORM)
+    assert "trie" in collector.post("/ingest", b"\0", 501, name="cart", format="trie")["error"]
     assert collector.get("events", until="now+1m") == []
     config = json.dumps({"cpu": {"units": "samples"}}).encode()
     assert post_form(collector, 200, profile=pprof, sample_type_config=config) == {"samples": 4}

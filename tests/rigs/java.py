@@ -34,13 +34,18 @@ def jdk(release):
     return prefix / "lib/jvm" if (prefix / "lib/jvm").is_dir() else prefix
 
 
+def fetch_jar(url, sha256):
+    jar = CACHE / url.rpartition("/")[2]
+    if not jar.exists():
+        with urllib.request.urlopen(url, timeout=120) as download:
+            jar.write_bytes(download.read())
+    assert hashlib.sha256(jar.read_bytes()).hexdigest() == sha256
+    return jar
+
+
 def async_profiler():
     """Gives its library."""
-    jar = CACHE / PEER.rpartition("/")[2]
-    if not jar.exists():
-        with urllib.request.urlopen(PEER, timeout=120) as download:
-            jar.write_bytes(download.read())
-    assert hashlib.sha256(jar.read_bytes()).hexdigest() == PEER_SHA256
+    jar = fetch_jar(PEER, PEER_SHA256)
     machine = {"x86_64": "x64", "aarch64": "arm64"}[platform.machine()]
     name, folder = f"linux-{machine}/libasyncProfiler.so", jar.with_suffix("")
     if not (folder / name).exists():  # a JVM may have it mapped

@@ -2,16 +2,20 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "base/compress.h"
 #include "base/http/multipart.h"
 #include "collector/http/json.h"
 #include "collector/http/pyroscope/connect.h"
 #include "collector/http/pyroscope/profile_types.h"
 #include "collector/ingest/admission.h"
+#include "collector/ingest/cumulative.h"
+#include "collector/ingest/repeats.h"
 #include "collector/ingest/uploads.h"
 #include "profile/fold.h"
 #include "profile/formats/common/reader.h"
 #include "profile/formats/common/wire.h"
+#include "profile/formats/foreign/foreign.h"
 #include "profile/formats/formats.h"
 #include "profile/levels.h"
 #include "profile/merge.h"
@@ -46,6 +50,28 @@ absl::StatusOr<Profile> ReadUpload(const Call& call, absl::string_view body,
   });
 }
 
+// What the SDK for Java sends. It compresses the recording, and may compress the labels.
+absl::StatusOr<Profile> ReadJfrForm(const Call& call, absl::string_view jfr,
+                                    absl::string_view labels) {
+  const auto read = [&](size_t limit) -> absl::StatusOr<Profile> {
+    std::string plain[2];
+    absl::string_view parts[2] = {jfr, labels};
+    for (const int i : {0, 1}) {
+      if (!IsCompressed(parts[i])) continue;
+      ASSIGN_OR_RETURN(plain[i], Inflate(parts[i], limit));
+      parts[i] = plain[i];
+    }
+    if (!absl::StartsWith(parts[0], {"FLR\0", 4}))
+      return absl::InvalidArgumentError("the form's part 'jfr' is not a flight recording");
+    RETURN_IF_ERROR(ReserveMemory(5 * limit));
+    Profile profile;
+    RETURN_IF_ERROR(
+        ReadLabelledJfr(*Input::FromBytes(parts[0], limit), parts[1], {limit}, profile));
+    return profile;
+  };
+  return WithinMemory<Profile>(jfr.size() + labels.size(), MaxProfileBytes(call), read);
+}
+
 ServerResponse Unreadable(const absl::Status& why) {
   return ErrorResponse(absl::IsResourceExhausted(why) ? 413
                        : absl::IsOutOfRange(why)      ? 422
@@ -75,10 +101,10 @@ std::string AsLevel(const std::string& event) {
 
 absl::StatusOr<Upload> UploadOf(const Call& call) {
   const ServerRequest& request = call.request;
-  for (const char* format : {"jfr", "trie", "tree", "lines"}) {
+  for (const char* format : {"trie", "tree", "lines"}) {
     if (request.parameter("format") != format) continue;
     return absl::UnimplementedError(
-        absl::StrCat("the format ", format, " is not supported; send pprof or folded stacks"));
+        absl::StrCat("the format ", format, " is not supported; send pprof, JFR or folded stacks"));
   }
   Upload upload;
   ASSIGN_OR_RETURN(upload.labels, ParseApplication(request.parameter("name")));
@@ -125,11 +151,30 @@ absl::Status CheckGuessedUnit(Call& call, const Upload& upload, const Profile& p
   return absl::OkStatus();
 }
 
+// Of the profile's events, those that Go counts from the process's start.
+CumulativeEvents CumulativeInGo(const Profile& profile, bool with_locks) {
+  CumulativeEvents events;
+  for (const std::string& event : Events(profile)) {
+    const bool of_locks = absl::StartsWith(event, "mutex_") || absl::StartsWith(event, "block_") ||
+                          event == "contentions" || event == "delay";
+    if (event == "alloc_objects" || event == "alloc_space" || (with_locks && of_locks))
+      events.insert(event);
+  }
+  return events;
+}
+
+// Gives its value, or "". "true" asks the server for differences, and "false" says that it has
+// them.
+std::string TakeDelta(Labels& labels) {
+  const auto label = labels.extract("__delta__");
+  return label ? label.mapped() : "";
+}
+
 // The form's sample_type_config says, by sample type, what to call it and how to add it up.
-absl::Status ApplyConfig(absl::string_view text, Profile& profile) {
+absl::StatusOr<CumulativeEvents> ApplyConfig(absl::string_view text, Profile& profile) {
   const Json config = text.size() <= kMaxConfigBytes ? Json::parse(text, nullptr, false) : Json();
   if (!config.is_object()) return BadParameter("sample_type_config", "give up to 64 KiB of JSON");
-  bool cumulative = false;
+  CumulativeEvents cumulative;
   EditSeries(profile, [&](Series& series) {
     const auto entry = config.find(series.event);
     if (entry == config.end() || !entry->is_object()) return;
@@ -140,15 +185,17 @@ absl::Status ApplyConfig(absl::string_view text, Profile& profile) {
       series.event = PushedEvent(name.substr(0, name.find('_')), series.event);
     }
     if (entry->value("aggregation", Json()) == "average") series.event = AsLevel(series.event);
-    cumulative |= entry->value("cumulative", Json()) == true;
+    if (entry->value("cumulative", Json()) == true && !IsLevel(series.event))
+      cumulative.insert(series.event);
   });
-  return cumulative ? CumulativeError() : absl::OkStatus();
+  return cumulative;
 }
 
 // Read field by field: parsed whole, a request of many empty parts would take a hundredfold.
 class PushReader {
  public:
-  explicit PushReader(size_t max_bytes) : options_{.max_bytes = max_bytes} {}
+  PushReader(size_t max_bytes, Baselines::Update& baselines)
+      : options_{.max_bytes = max_bytes}, baselines_(baselines) {}
 
   absl::StatusOr<Profile> Read(absl::string_view request) try {
     using pyroscope::PushRequest;
@@ -156,8 +203,7 @@ class PushReader {
       const absl::string_view series = wire::Bytes(in);
       ASSIGN_OR_RETURN(const Labels labels, LabelsOf(series));
       for (auto files = wire::Open(series); files.next(PushRequest::Series::kSamplesFieldNumber);)
-        RETURN_IF_ERROR(
-            Add(labels, TextOf(wire::Bytes(files), PushRequest::File::kRawProfileFieldNumber)));
+        RETURN_IF_ERROR(Add(labels, wire::Bytes(files)));
     }
     return std::move(all_);
   } catch (const protozero::exception&) {
@@ -184,7 +230,9 @@ class PushReader {
     return labels;
   }
 
-  absl::Status Add(const Labels& labels, absl::string_view file) {
+  absl::Status Add(const Labels& labels, absl::string_view entry) {
+    using File = pyroscope::PushRequest::File;
+    absl::string_view file = TextOf(entry, File::kRawProfileFieldNumber);
     if (++files_ > kMaxPushedFiles)
       return absl::ResourceExhaustedError("the request has over 1,024 profiles");
     // One allowance for all the files, or a thousand small ones could each inflate to the limit.
@@ -197,24 +245,28 @@ class PushReader {
     if (IsCompressed(file)) return absl::InvalidArgumentError("a profile is compressed twice");
     RETURN_IF_ERROR(ReserveMemory(4 * options_.max_bytes));
     ASSIGN_OR_RETURN(Profile profile, ReadProfile(file, options_));
-    const std::string& name = LabelValue(labels, "__name__");
-    // By Pyroscope's rule, these count from the process's start unless they say otherwise.
-    if (name == "memory" && LabelValue(labels, "__delta__") != "false" &&
-        std::ranges::any_of(Events(profile), [](const std::string& event) {
-          return absl::StartsWith(event, "alloc_");
-        })) {
-      return CumulativeError();
-    }
-    EditSeries(profile, [&](Series& series) { series.event = PushedEvent(name, series.event); });
     Upload upload = {labels};
-    if (!name.empty() && name != "process_cpu") upload.event = name;
+    const std::string delta = TakeDelta(upload.labels);
+    absl::string_view name = LabelValue(labels, "__name__");
+    const bool of_differences = absl::ConsumePrefix(&name, "godeltaprof_") || delta == "false";
+    // Alloy subtracts its last scrape even from that of a process which has restarted since.
+    std::erase_if(profile.samples, [](const Sample& sample) { return sample.weight < 0; });
+    EditSeries(profile, [&](Series& series) { series.event = PushedEvent(name, series.event); });
+    if (!name.empty() && name != "process_cpu") upload.event = std::string(name);
     if (name == "wall") upload.unit = "samples";
     ASSIGN_OR_RETURN(profile, PrepareUpload(std::move(profile), upload));
+    // By Pyroscope's rule, Go's allocations are cumulative unless they say otherwise.
+    if (!of_differences && (name == "memory" || delta == "true")) {
+      RETURN_IF_ERROR(
+          baselines_.Subtract(upload.labels, CumulativeInGo(profile, delta == "true"), profile));
+    }
+    Identify(profile, TextOf(entry, File::kIDFieldNumber), files_);
     Merge(profile, all_);
     return CheckSize(all_, options_);
   }
 
   const ReadOptions options_;
+  Baselines::Update& baselines_;
   Profile all_;
   size_t files_ = 0, inflated_ = 0;
 };
@@ -234,21 +286,50 @@ Answer PostUpload(Call& call) {
 }
 
 Answer PostIngest(Call& call) {
-  ASSIGN_OR_RETURN(const Upload upload, UploadOf(call));
+  ASSIGN_OR_RETURN(Upload upload, UploadOf(call));
+  const bool wants_differences = TakeDelta(upload.labels) == "true";
   std::map<std::string, absl::string_view> parts = {{"profile", call.request.body}};
   if (const std::string& type = call.request.header("content-type"); IsMultipart(type)) {
     ASSIGN_OR_RETURN(parts, FormParts(type, call.request.body));
-    if (parts.contains("prev_profile")) return CumulativeError();
-    if (!parts.contains("profile"))
-      return absl::InvalidArgumentError("the form needs a part named 'profile'");
+    if (!parts.contains("profile") && !parts.contains("jfr"))
+      return absl::InvalidArgumentError("the form needs a part named 'profile' or 'jfr'");
   }
-  absl::StatusOr<Profile> profile = ReadUpload(call, parts["profile"]);
+  const bool is_jfr = parts.contains("jfr");
+  absl::StatusOr<Profile> profile = is_jfr ? ReadJfrForm(call, parts["jfr"], parts["labels"])
+                                           : ReadUpload(call, parts["profile"]);
   if (!profile.ok()) return Unreadable(profile.status());
-  if (parts.contains("sample_type_config"))
-    RETURN_IF_ERROR(ApplyConfig(parts["sample_type_config"], *profile));
-  RETURN_IF_ERROR(CheckGuessedUnit(call, upload, *profile));
-  ASSIGN_OR_RETURN(const Profile prepared, PrepareUpload(*std::move(profile), upload));
+  // SDKs cut `from` to a whole second, which would shift every sample of a file that knows better.
+  if (is_jfr && upload.from &&
+      std::abs(profile->start_time / kNanosPerMilli - *upload.from) < 2 * kSecond) {
+    upload.from.reset();
+  }
+  CumulativeEvents cumulative;
+  const auto prepare = [&](Profile file) -> absl::StatusOr<Profile> {
+    if (parts.contains("sample_type_config")) {
+      ASSIGN_OR_RETURN(CumulativeEvents marked, ApplyConfig(parts["sample_type_config"], file));
+      cumulative.merge(marked);
+    }
+    RETURN_IF_ERROR(CheckGuessedUnit(call, upload, file));
+    return PrepareUpload(std::move(file), upload);
+  };
+  ASSIGN_OR_RETURN(Profile prepared, prepare(*std::move(profile)));
+  if (wants_differences || parts.contains("prev_profile"))
+    cumulative.merge(CumulativeInGo(prepared, true));
+
+  Baselines::Update baselines(call.backend.baselines);
+  if (parts.contains("prev_profile")) {
+    absl::StatusOr<Profile> previous = ReadUpload(call, parts["prev_profile"]);
+    if (!previous.ok()) return Unreadable(previous.status());
+    ASSIGN_OR_RETURN(*previous, prepare(*std::move(previous)));
+    RETURN_IF_ERROR(SubtractPrevious(*previous, cumulative, prepared));
+  } else {
+    RETURN_IF_ERROR(baselines.Subtract(upload.labels, cumulative, prepared));
+  }
+  // SDKs retry. A person who uploads a file again, perhaps after deleting it, wants it stored.
+  // A recording needs no id of its own, since each event has its thread and time.
+  if (!call.request.parameter("spyName").empty()) Identify(prepared, is_jfr ? "jfr" : "", 0);
   ASSIGN_OR_RETURN(const int64_t samples, StoreUpload(call.backend.queue, prepared));
+  baselines.Commit();
   return JsonResponse({{"samples", samples}});
 }
 
@@ -256,12 +337,16 @@ Answer PusherPush(Call& call) {
   ASSIGN_OR_RETURN(
       const std::string request,
       ConnectBytes(call, *pyroscope::PushRequest::descriptor(), call.options.max_upload));
+  std::optional<Baselines::Update> baselines;
   const absl::StatusOr<Profile> profile =
-      WithinMemory<Profile>(request.size(), MaxProfileBytes(call),
-                            [&](size_t limit) { return PushReader(limit).Read(request); });
-  if (absl::IsUnimplemented(profile.status())) return profile.status();
+      WithinMemory<Profile>(request.size(), MaxProfileBytes(call), [&](size_t limit) {
+        return PushReader(limit, baselines.emplace(call.backend.baselines)).Read(request);
+      });
+  if (absl::IsUnimplemented(profile.status()) || absl::IsUnavailable(profile.status()))
+    return profile.status();
   if (!profile.ok()) return Unreadable(profile.status());
   RETURN_IF_ERROR(StoreUpload(call.backend.queue, *profile).status());
+  baselines->Commit();
   return ConnectAnswer(call, pyroscope::Empty());
 }
 

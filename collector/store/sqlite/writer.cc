@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "collector/store/one_batch.h"
 #include "collector/store/records.h"
 #include "collector/store/sqlite/catalog.h"
 #include "collector/store/sqlite/deletion.h"
@@ -145,6 +146,13 @@ class SqliteTransaction final : public Transaction {
         "INSERT INTO sources VALUES(?1,?2,?3) ON CONFLICT DO UPDATE SET sequence=?2, "
         "until=max(until,?3)",
         id.source, id.sequence, newest + 1);
+    // Such a name ends in a digest, so this is once in 4,096 batches.
+    if (id.source.starts_with(kOneBatchSource) && id.source.ends_with("000")) {
+      db_.Run(
+          "DELETE FROM sources WHERE name>?1 AND name<=(SELECT name FROM sources WHERE name>?1 "
+          "ORDER BY name DESC LIMIT 1 OFFSET ?2)",
+          std::string(kOneBatchSource), kOneBatchSourcesKept);
+    }
     RETURN_IF_ERROR(db_.status());
     return true;
   }
