@@ -10,6 +10,7 @@
 #include "collector/http/debug_file_routes.h"
 #include "collector/http/diff_export_route.h"
 #include "collector/http/gzipped.h"
+#include "collector/http/otlp_route.h"
 #include "collector/http/pyroscope/connect.h"
 #include "collector/http/pyroscope/drilldown_routes.h"
 #include "collector/ui/pages.h"
@@ -89,6 +90,7 @@ constexpr Route kRoutes[] = {
     {"GET", "/api/v1/debug-files", Who::kUser, false, GetDebugFiles},
     {"POST", "/api/v1/debug-files/*", Who::kBuilder, true, PostDebugFile},
     {"POST", "/ingest", Who::kWriter, true, PostIngest},
+    {"POST", kOtlpPath, Who::kWriter, true, PostOtlp},
     {"POST", "/push.v1.PusherService/Push", Who::kWriter, true, PusherPush},
     {"POST", "/querier.v1.QuerierService/ProfileTypes", Who::kUser, false, QuerierProfileTypes},
     {"POST", "/querier.v1.QuerierService/LabelNames", Who::kUser, false, QuerierLabelNames},

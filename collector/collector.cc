@@ -1,5 +1,6 @@
 #include "collector/collector.h"
 
+#include "collector/http/otlp_route.h"
 #include "collector/http/pyroscope/connect.h"
 #include "collector/ingest/uploads.h"
 #include "collector/store/clickhouse/shelf.h"
@@ -12,6 +13,11 @@ namespace {
 constexpr absl::Duration kPatienceAtStart = absl::Seconds(5);
 
 constexpr int kHttpWorkers = 24;
+
+void RewordError(absl::string_view path, ServerResponse& response) {
+  RewordForConnect(path, response);
+  RewordForOtlp(path, response);
+}
 
 }  // namespace
 
@@ -102,7 +108,7 @@ absl::StatusOr<std::unique_ptr<Collector>> Collector::Start(CollectorOptions opt
                     .is_instant = Api::IsInstant,
                     .is_urgent = Api::IsUrgent,
                     .admit_body = std::bind_front(&Api::Admit, c.api_.get()),
-                    .reword_error = RewordForConnect,
+                    .reword_error = RewordError,
                     .max_connections = c.memory_.connections(),
                     .max_body = options.api.max_upload,
                     .max_buffered = std::max(c.memory_.transit_bytes(), options.api.max_upload)}));

@@ -11,6 +11,7 @@
 #include "base/compress.h"
 #include "base/metrics.h"
 #include "base/text.h"
+#include "collector/ingest/repeats.h"
 #include "collector/ingest/uploads.h"
 #include "profile/otlp/otlp.h"
 #include "proto/limits.h"
@@ -73,15 +74,7 @@ class OtlpService final : public grpc::Service {
     if (absl::IsDataLoss(request.status()))
       return absl::InvalidArgumentError(request.status().message());
     RETURN_IF_ERROR(request.status());
-    ASSIGN_OR_RETURN(Profile profile,
-                     WithinMemory<Profile>(request->size(), kMaxExportedProfile, [&](size_t limit) {
-                       return ReadOtlp(*request, limit);
-                     }));
-    Upload upload;
-    if (!proven_node.empty()) upload.labels["node"] = proven_node;
-    ASSIGN_OR_RETURN(profile, PrepareUpload(std::move(profile), upload));
-    const absl::Status status = StoreUpload(queue_, profile).status();
-    return absl::IsResourceExhausted(status) ? absl::UnavailableError(status.message()) : status;
+    return StoreExport(queue_, *request, proven_node);
   }
 
   const Access& access_;
@@ -95,6 +88,19 @@ class OtlpService final : public grpc::Service {
 std::unique_ptr<grpc::Service> MakeOtlpService(const Access& access, WriteQueue& queue,
                                                MemoryPool& memory) {
   return std::make_unique<OtlpService>(access, queue, memory);
+}
+
+absl::Status StoreExport(WriteQueue& queue, absl::string_view request,
+                         const std::string& proven_node) {
+  ASSIGN_OR_RETURN(Profile profile,
+                   WithinMemory<Profile>(request.size(), kMaxExportedProfile, [&](size_t limit) {
+                     return ReadOtlp(request, limit, kProfileIdLabel);
+                   }));
+  Upload upload;
+  if (!proven_node.empty()) upload.labels["node"] = proven_node;
+  ASSIGN_OR_RETURN(profile, PrepareUpload(std::move(profile), upload));
+  const absl::Status status = StoreUpload(queue, profile).status();
+  return absl::IsResourceExhausted(status) ? absl::UnavailableError(status.message()) : status;
 }
 
 std::string HeaderOf(const grpc::ServerContext& context, const char* name) {

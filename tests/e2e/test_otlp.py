@@ -1,18 +1,23 @@
 """OpenTelemetry's own package writes what we accept, and reads what we export."""
 
+import copy
 import gzip
 import json
 import subprocess
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from rigs.agent import run_split
+from rigs.clickhouse import ClickHouse
 from rigs.clients import client, clients
 from rigs.collector import own_loopback
-from rigs.needs import need_module
+from rigs.needs import matrix_only, need_module
+from rigs.pprof import pprof_of
 from rigs.program import wait_for
-from rigs.wire import channel_to
+from rigs.senders import exchange, push
+from rigs.wire import channel_to, gzip_bomb
 
 EXPORT = "/opentelemetry.proto.collector.profiles.v1development.ProfilesService/Export"
 STRINGS = ["", "samples", "count", "cpu", "nanoseconds", "main", "serve", "parse", "do_syscall",
@@ -130,6 +135,101 @@ def test_earlier_layouts_and_bad_bytes(fleet, body, compress, code, words):
     assert collector.folded(event="cpu").total() == 2 * (code == "OK")
 
 
+def post(collector, body, kind="application/json", **headers):
+    body = json.dumps(body).encode() if isinstance(body, dict) else body
+    return exchange(collector, "POST", "/v1development/profiles", body,
+                    {"Content-Type": kind} | {k.replace("_", "-"): v for k, v in headers.items()})
+
+
+def test_over_http(fleet):
+    over_grpc, collector = fleet.collector(), fleet.collector()
+    request = export(COUNTED, timed() | {"linkIndex": 1})
+    request["dictionary"]["linkTable"].append({"traceId": "4B" * 16, "spanId": "0a" * 8})
+    assert send(over_grpc, request)["code"] == "OK"
+    assert post(collector, request) == (200, {})
+    asked = {"annotate": "all", "group_by": "pod,workload,trace_id,span_id,thread"}
+    assert collector.folded(**asked) == over_grpc.folded(**asked)
+    assert collector.folded(query='{trace_id="%s"}' % ("4b" * 16)).total() == 2
+    binary = gzip.compress(b"".join(by_hand(field(1, 1) + field(4, b"\2"))))
+    assert post(collector, binary, "application/x-protobuf", Content_Encoding="gzip") == (200, b"")
+    assert collector.get("tree")["summary"]["total"] == 5 * 50_000_000 + 2 * 10_000_000
+
+
+def test_refusals_over_http_are_statuses(fleet, tmp_path):
+    (tmp_path / "token").write_text("the-token-of-an-agent")
+    collector = fleet.collector("--agent-token-file", tmp_path / "token")
+    assert post(collector, export(COUNTED))[0] == 401
+    for body, more, expected, words in [
+            (b"{", {}, 400, b"malformed"), (export(COUNTED, {"stackIndex": 9}), {}, 400, b"index"),
+            (b"\x0a\x7f", {"kind": "application/x-protobuf"}, 400, b"cut short"),
+            (b"", {"kind": "text/plain"}, 415, b"x-protobuf"),
+            (b"", {"Content_Encoding": "snappy"}, 501, b"gzip"),
+            (gzip_bomb(64), {"Content_Encoding": "gzip"}, 413, b"")]:
+        status, answer = post(collector, body, Authorization="Bearer the-token-of-an-agent", **more)
+        assert status == expected and answer.startswith(b"\x12") and words in answer, answer
+    assert collector.folded() == {}
+
+
+def with_profiles(request, *changes):
+    """A copy with one profile for each set of changes to its first."""
+    request = copy.deepcopy(request)
+    scope = request["resourceProfiles"][0]["scopeProfiles"][0]
+    scope["profiles"] = [scope["profiles"][0] | change for change in changes]
+    return request
+
+
+def check_repeats(*collectors):
+    """They share a store."""
+    first, total = export(COUNTED), 0
+    a, b, c = ({"profileId": digit * 32} for digit in "abc")
+    time_ns = first["resourceProfiles"][0]["scopeProfiles"][0]["profiles"][0]["timeUnixNano"]
+    for turn, (changes, added) in enumerate([
+            ([{}], 3), ([{}], 0),  # by content
+            ([{"timeUnixNano": time_ns + 1}], 3),
+            ([{"samples": [COUNTED | {"stackIndex": 2}]}], 3),
+            ([{}, {}], 6),
+            ([a], 3), ([a], 0), ([b], 3),  # by id
+            ([b, c, c, a], 3),  # batched anew on the way
+            ([a | {"samples": [COUNTED | {"values": [5]}]}], 5),  # split on the way
+            ([{"timeUnixNano": 0}], 3), ([{"timeUnixNano": 0}], 3)]):
+        collector, request = collectors[turn % len(collectors)], with_profiles(first, *changes)
+        assert post(collector, request)[0] == 200
+        if changes != [{"timeUnixNano": 0}]:
+            assert send(collector, request)["code"] == "OK"
+        total += added
+        assert collector.folded().total() == total, changes
+    assert not any("id" in name for name in collector.get("labels"))
+    return with_profiles(first, a), total
+
+
+def test_a_repeat_counts_once(fleet):
+    collector = fleet.collector()
+    request, total = check_repeats(collector)
+    assert collector.metric("brazier_collector_samples_total") == total
+    collector.kill()
+    assert post(collector.start(), request)[0] == 200
+    assert collector.folded().total() == total
+
+
+@matrix_only
+def test_collectors_that_share_clickhouse(fleet, tmp_path):
+    server = ClickHouse(tmp_path)
+    try:
+        flags = "--clickhouse", f"{server.start().url}/repeats"
+        collectors = fleet.collector(*flags), fleet.collector(*flags)
+        check_repeats(*collectors)
+        assert push(collectors[0], "memory", pprof_of("alloc_space", "bytes", {"a": 8})) == 501
+    finally:
+        server.kill()
+
+
+def test_a_repeat_may_overtake_its_original(fleet):
+    collector, request = fleet.collector(), export(COUNTED)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda _: post(collector, request)[0], range(4))) == [200] * 4
+    assert collector.folded().total() == 3
+
+
 def read_exports(path):
     """Gives counts by stack, the resources' attributes, and the requests."""
     counts, resources, requests = Counter(), [], []
@@ -153,7 +253,10 @@ def read_exports(path):
                               strings[pair["value"].get("stringValueStrindex", 0)]
                               for pair in resource["resource"]["attributes"]})
             profile, = resource["scopeProfiles"][0]["profiles"]
+            if strings[profile["periodType"]["typeStrindex"]] == "cpu":  # as Pyroscope needs it
+                assert strings[profile["sampleType"]["typeStrindex"]] == "samples"
             for sample in profile["samples"]:
+                assert len(sample.get("values", [])) <= 1
                 locations = tables["stackTable"][sample["stackIndex"]]["locationIndices"]
                 stack = [name for location in locations for name in names(location)]
                 counts[";".join(reversed(stack))] += len(sample["timestampsUnixNano"])
