@@ -4,7 +4,6 @@ import copy
 import gzip
 import json
 import subprocess
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,40 +15,10 @@ from rigs.collector import own_loopback
 from rigs.needs import matrix_only, need_module
 from rigs.pprof import pprof_of
 from rigs.program import wait_for
-from rigs.senders import exchange, push
+from rigs.senders import exchange, export, lately, push
 from rigs.wire import channel_to, gzip_bomb
 
 EXPORT = "/opentelemetry.proto.collector.profiles.v1development.ProfilesService/Export"
-STRINGS = ["", "samples", "count", "cpu", "nanoseconds", "main", "serve", "parse", "do_syscall",
-           "profile.frame.type", "thread.name", "serve.c"]
-
-
-def lately():
-    """Not a constant: queries look back 15 minutes, and the whole suite takes longer."""
-    return time.time_ns() - 60 * 10**9
-
-
-def export(*samples):
-    """In OTLP's JSON. Stack 1 is main;serve with parse inlined, and 2 goes on into the kernel."""
-    resource = {"service.name": "cart", "k8s.namespace.name": "shop", "k8s.pod.name": "cart-0",
-                "k8s.deployment.name": "cart", "process.command_line": "cart --password=x"}
-    return {
-        "resourceProfiles": [{
-            "resource": {"attributes": [{"key": key, "value": {"stringValue": value}}
-                                        for key, value in resource.items()]},
-            "scopeProfiles": [{"profiles": [{
-                "sampleType": {"typeStrindex": 1, "unitStrindex": 2},
-                "periodType": {"typeStrindex": 3, "unitStrindex": 4}, "period": 50_000_000,
-                "timeUnixNano": lately(), "samples": samples}]}]}],
-        "dictionary": {
-            "stringTable": STRINGS, "mappingTable": [{}], "linkTable": [{}],
-            "attributeTable": [{}, {"keyStrindex": 9, "value": {"stringValue": "kernel"}},
-                               {"keyStrindex": 10, "value": {"stringValue": "worker"}}],
-            "functionTable": [{}] + [{"nameStrindex": name} for name in (5, 6, 7, 8)],
-            "locationTable": [{}, {"lines": [{"functionIndex": 1}]},
-                              {"lines": [{"functionIndex": 3}, {"functionIndex": 2}]},
-                              {"lines": [{"functionIndex": 4}], "attributeIndices": [1]}],
-            "stackTable": [{}, {"locationIndices": [2, 1]}, {"locationIndices": [3, 2, 1]}]}}
 
 
 def send(collector, request, **options):
