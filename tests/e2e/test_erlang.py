@@ -9,12 +9,11 @@ import pytest
 from rigs.agent import nowhere
 from rigs.erlang import (ERLANGS, calling, compiled, erl, functions, on_host, prefix_of,
                          start_elixir, start_erlang)
-from rigs.needs import MATRIX, matrix_only
+from rigs.needs import MATRIX, matrix_only, need_kernel
 from rigs.program import brazier, wait_for
 from rigs.runtimes import FAST, check_lines, check_share, doctor, only, plain, sample
 from rigs.stacks import Stacks, both_samplers, record, record_for
 from rigs.workloads import SOURCES
-from test_events import need_event
 
 USUAL = ERLANGS[0]
 MAIN = "global::process_main"
@@ -186,7 +185,7 @@ def test_a_blocked_dirty_scheduler_shows_its_process(containers, version):
 
 @matrix_only
 def test_a_tracepoint(containers):
-    need_event("syscalls:sys_enter_openat")
+    need_kernel("sys_enter_openat" in brazier("list", "syscalls:*").stdout, "syscall tracepoints")
     container = start_mixed(containers, USUAL, "dirty")
     stacks = record_for(container.pid, 0.5, "-e", "syscalls:sys_enter_openat", "-p", container.pid)
     check_share(only(stacks, lambda stack: "prim_file:read_file_nif/1" in stack),
