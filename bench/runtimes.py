@@ -67,6 +67,8 @@ def programs(folder: Path) -> dict[str, list[object]]:
         "Erlang/OTP 28": [*on_host("28"), "-pa", compiled("28", ROOT / "bench/gaps.erl"),
                           *calling("gaps")],
         "Node 24": [node_prefix("24") / "bin/node", "--no-turbo-inlining", ROOT / "bench/gaps.js"],
+        "LuaJIT, compiled": ["luajit", ROOT / "bench/gaps.lua"],
+        "LuaJIT, interpreted": ["luajit", "-joff", ROOT / "bench/gaps.lua"],
     }
 
 

@@ -134,6 +134,15 @@ inline constexpr Ecosystem kEcosystems[] = {
          R"(GenStage|Jason|JSON|Mint|Oban|Phoenix|Plug|Postgrex|Req|ThousandIsland)\.)",
      .library_files = R"(/deps/|/lib/erlang/)"},
 
+    {.kind = FrameKind::kLua,
+     .known_by = R"(\.lua(:\d+)?\)?$)",
+     .engines = R"(^(luajit[\w.~+-]*|libluajit[\d.-]*\.so[\d.]*)$)",
+     .plumbing = R"(^(lj_|lua_(p?call|cpcall|resume)$))",
+     .collector = R"(^lj_gc_(step|fullgc))",
+     .library_files =
+         R"(^$|^/usr/(local/)?(share|lib)/lua|/(lualib|lua_modules|\.luarocks|\.rocks|resty)/)",
+     .library_roots = R"(/lua/5\.1/|/lualib/)"},
+
     {.kind = FrameKind::kRuby,
      .known_by = R"(\.rb(:\d+)?\)?$)",
      .engines = R"(^(ruby[\d.]*|libruby[\d.-]*\.so[\d.]*)$)",

@@ -27,6 +27,7 @@ brazier_runtime(v8 ON x86_64 aarch64)
 brazier_runtime(ruby ON x86_64 aarch64)
 brazier_runtime(dotnet ON x86_64 aarch64)
 brazier_runtime(beam ON x86_64 aarch64)
+brazier_runtime(luajit ON x86_64 aarch64)
 brazier_runtime(php ON x86_64 aarch64)  # last with a stepper: it takes all other generated code
 brazier_runtime(golang ON x86_64 aarch64)
 brazier_runtime(perf_map)

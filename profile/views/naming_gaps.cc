@@ -32,10 +32,7 @@ struct OtherRuntime {
 constexpr OtherRuntime kRuntimes[] = {
     {"Perl", {"perl"}, {"Perl_runops_"}, "Use Devel::NYTProf"},
     {"Mono", {"mono", "monosgen"}, {"mono_runtime_invoke"}, "Start it with --jitmap"},
-    {"LuaJIT",
-     {"luajit"},
-     {"lj_BC_", "lj_vm_"},
-     "Use its own profiler, -jp, or build it with LUAJIT_USE_PERFTOOLS to name traces"},
+    {"LuaJIT", {}, {"lj_BC_", "lj_vm_"}, "Link it with -rdynamic, or use its own profiler, -jp"},
     {"Lua",
      {"lua"},
      {"luaV_execute", "lua_pcall", "lua_resume"},
@@ -68,6 +65,8 @@ const OtherRuntime* RuntimeOf(const Profile& profile, const Frame& frame) {
   if (frame.kind != FrameKind::kNative) return nullptr;
   if (const OtherRuntime* runtime = RuntimeOfFile(profile.string(frame.module))) return runtime;
   for (const OtherRuntime& runtime : kRuntimes) {
+    // LuaJIT has Lua's functions too. If it was found, its own note says whether it is followed.
+    if (absl::StartsWith(runtime.name, "Lua") && profile.notes.contains("LuaJIT")) continue;
     for (const char* start : runtime.functions) {
       if (start != nullptr && absl::StartsWith(profile.string(frame.name), start)) return &runtime;
     }

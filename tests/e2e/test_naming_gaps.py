@@ -13,7 +13,6 @@ from rigs.workloads import compile_c, let_run
 LOOPS = {
     "Perl": ("perl", "-e", '$| = 1; print "\\n"; $x++ while 1', "NYTProf"),
     "Lua": ("lua5.4", "-e", "print(); io.flush(); while true do x = {} end", "debug.sethook"),
-    "LuaJIT": ("luajit", "-e", "print(); io.flush(); while true do x = {} end", "-jp"),
 }
 
 

@@ -3,7 +3,6 @@
 import re
 import subprocess
 import urllib.request
-from collections import Counter
 from contextlib import suppress
 
 import pytest
@@ -11,7 +10,7 @@ from rigs import php_servers, servers
 from rigs.needs import matrix_only, need_root, need_tool
 from rigs.php import functions
 from rigs.program import wait_for
-from rigs.runtimes import FAST, check_share, only
+from rigs.runtimes import FAST, check_share, largest_gap, only
 from rigs.scripts import wrong_name
 from rigs.stacks import Recorder, record
 from rigs.workloads import SOURCES
@@ -113,16 +112,6 @@ def test_apache_with_php_and_python(own_network, start, tmp_path):
     assert idle.having("[for work]") > 0.99, idle
 
 
-def shares(chains):
-    """Of each function that has a name: with its callees, and alone."""
-    total, own = Counter(), Counter()
-    for chain, count in chains:
-        total.update(dict.fromkeys(chain, count))
-        own[chain[-1]] += count
-    return [{name: count / own.total() for name, count in each.items()
-             if not re.search("{closure|{main}|^/", name)} for each in (total, own)]
-
-
 @matrix_only
 @pytest.mark.parametrize("settings", [php_servers.OPCACHE, php_servers.JIT], ids=["opcache", "jit"])
 def test_mediawiki_against_excimer(start, tmp_path, settings):
@@ -151,13 +140,8 @@ def test_mediawiki_against_excimer(start, tmp_path, settings):
 
     folded = (tmp_path / "excimer.folded").read_text()
     lines = (line.rpartition(" ") for line in folded.splitlines())
-    theirs = shares((stack.strip(";").split(";"), int(count)) for stack, _, count in lines)
+    theirs = ((stack.strip(";").split(";"), int(count)) for stack, _, count in lines)
     # Excimer is an object, and has been destroyed by the time that the wiki's own are.
-    ours = shares((functions(stack), count) for stack, count in wall.stacks.counts.items()
-                  if "{main} (index.php)" in stack)
-    for what, one, other in zip(("with callees", "alone"), ours, theirs):
-        top = {name for each in (one, other) for name in sorted(each, key=each.get)[-20:]}
-        gap, name = max((abs(one.get(name, 0) - other.get(name, 0)), name) for name in top)
-        print(f"{what}: at most {100 * gap:.1f} points apart, in {name}: "
-              f"{one.get(name, 0):.1%} against {other.get(name, 0):.1%}")
-        assert gap <= 0.03
+    ours = ((functions(stack), count) for stack, count in wall.stacks.counts.items()
+            if "{main} (index.php)" in stack)
+    assert largest_gap(ours, theirs, unless="{closure|{main}|^/") <= 0.03

@@ -6,7 +6,7 @@ These are the known chains of tests/e2e, with no container or test runner to emu
 import shlex
 
 import pytest
-from e2e import test_erlang, test_java, test_node, test_php, test_python, test_ruby
+from e2e import test_erlang, test_java, test_luajit, test_node, test_php, test_python, test_ruby
 from rigs.erlang import calling, compiled, on_host
 from rigs.foreign import STEADY
 from rigs.guest import Guest
@@ -27,10 +27,11 @@ def guest(request, tmp_path_factory):
     else:
         paths = {"java": "/usr/lib/jvm/java-17-openjdk-arm64/bin/java", "python": "python3",
                  "node": "node"}
-    packages = ["openjdk-17-jre-headless", "python3", "nodejs", "php8.2-cli", "ruby"]
+    packages = ["openjdk-17-jre-headless", "python3", "nodejs", "php8.2-cli", "ruby", "luajit"]
     with Guest(request.param, tmp_path_factory.mktemp("guest"), packages=packages,
                qemu=STEADY, debug_files=False) as booted:
-        booted.paths = paths | {"php": "php8.2", "ruby": "ruby", "erlang": "env"}
+        booted.paths = paths | {"php": "php8.2", "ruby": "ruby", "erlang": "env",
+                                "luajit": "luajit"}
         yield booted
 
 
@@ -69,6 +70,12 @@ def test_erlang_frames(guest):
     _, *vm = on_host("bookworm", guest.processor.arch)
     stacks = sample(guest, "erlang", *vm, "-pa", compiled("bookworm"), *calling("chain"))
     check_share(only(stacks, test_erlang.is_working), test_erlang.is_exact)
+
+
+@pytest.mark.parametrize("jit", ["-jon", "-joff"])
+def test_luajit_frames(guest, jit):
+    stacks = sample(guest, "luajit", jit, SOURCES / "luajit/chain.lua")
+    check_share(stacks, test_luajit.is_exact)
 
 
 def test_php_frames(guest):

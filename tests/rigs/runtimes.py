@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 from rigs.conda import as_nobody_and_read_only
@@ -65,6 +66,29 @@ def check_share(stacks, test, least=0.99):
     print(f"{share:.2%} of {stacks.total}")
     print(*(f"{n} {';'.join(s)}" for s, n in stacks.counts.most_common() if not test(s)), sep="\n")
     assert share >= least
+
+
+def largest_gap(ours, theirs, unless):
+    """Between two profilers' shares of either's top functions, with their callees and alone.
+
+    Each gives (functions, count), outermost first. Names that match `unless` are not compared.
+    """
+    def shares(chains):
+        total, own = Counter(), Counter()
+        for chain, count in chains:
+            total.update(dict.fromkeys(chain, count))
+            own[chain[-1]] += count
+        return [{name: count / own.total() for name, count in each.items()
+                 if not re.search(unless, name)} for each in (total, own)]
+
+    gaps = []
+    for what, one, other in zip(("with callees", "alone"), shares(ours), shares(theirs)):
+        top = {name for each in (one, other) for name in sorted(each, key=each.get)[-20:]}
+        gap, name = max((abs(one.get(name, 0) - other.get(name, 0)), name) for name in top)
+        print(f"{what}: at most {100 * gap:.1f} points apart, in {name}: "
+              f"{one.get(name, 0):.1%} against {other.get(name, 0):.1%}")
+        gaps.append(gap)
+    return max(gaps)
 
 
 def plain(stack):

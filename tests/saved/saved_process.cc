@@ -7,6 +7,7 @@
 #include "agent/runtimes/cpython/build.h"
 #include "agent/runtimes/dotnet/build.h"
 #include "agent/runtimes/hotspot/build.h"
+#include "agent/runtimes/luajit/build.h"
 #include "agent/runtimes/php/build.h"
 #include "agent/runtimes/ruby/build.h"
 #include "agent/runtimes/table.h"
@@ -84,6 +85,9 @@ void Fields(Archive& archive, SavedProcess& saved) {
   } else if (saved.runtime == "Erlang") {
     auto& build = BuildOf<BeamBuild>(saved);
     archive(build.version, build.release, build.places);
+  } else if (saved.runtime == "LuaJIT") {
+    auto& build = BuildOf<LuaBuild>(saved);
+    archive(build.version, build.settings);
   } else if (saved.runtime == "PHP") {
     auto& build = BuildOf<PhpBuild>(saved);
     archive(build.version, build.is_library, build.settings);

@@ -17,6 +17,7 @@
 #include "agent/elf/elf_file.h"
 #include "agent/symbols/source_maps/outline.h"
 #include "base/clock.h"
+#include "base/cpu_clock.h"
 #include "base/file.h"
 
 namespace brazier {
@@ -123,12 +124,6 @@ std::optional<ContentId> Identify(std::initializer_list<Window> texts) {
   ContentId id;
   SHA256_Final(id.data(), &context);
   return id;
-}
-
-uint64_t ThreadCpuTime() {
-  timespec now{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
 class Loader {
