@@ -87,8 +87,9 @@ def export(collector, kind):
 def pyroscope(collector, method, **request):
     """Gives a call whose first value is a status of ours."""
     now = int(time.time() * 1000)
-    selected = {"profileTypeID": CPU, "labelSelector": "{}", "start": now - 900_000,
-                "end": now + 60_000} | request
+    selected = {"start": now - 900_000, "end": now + 60_000} | request
+    if method != "Series":
+        selected |= {"profileTypeID": CPU, "labelSelector": "{}"}
     body = json.dumps({"left": selected, "right": selected} if method == "Diff" else selected)
 
     def call():
