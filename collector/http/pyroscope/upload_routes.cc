@@ -320,8 +320,8 @@ Answer PostIngest(Call& call) {
   if (parts.contains("prev_profile")) {
     absl::StatusOr<Profile> previous = ReadUpload(call, parts["prev_profile"]);
     if (!previous.ok()) return Unreadable(previous.status());
-    ASSIGN_OR_RETURN(*previous, prepare(*std::move(previous)));
-    RETURN_IF_ERROR(SubtractPrevious(*previous, cumulative, prepared));
+    ASSIGN_OR_RETURN(const Profile baseline, prepare(*std::move(previous)));
+    RETURN_IF_ERROR(SubtractPrevious(baseline, cumulative, prepared));
   } else {
     RETURN_IF_ERROR(baselines.Subtract(upload.labels, cumulative, prepared));
   }
