@@ -11,6 +11,7 @@ from rigs.clients import client, go
 from rigs.collector import own_loopback
 from rigs.needs import ROOT, matrix_only
 from rigs.program import BUILD, wait_for
+from rigs.requests import BY_REQUEST, Shop, through_agent
 from rigs.senders import export
 
 pytestmark = matrix_only
@@ -66,3 +67,12 @@ def test_every_sample_passes_through(containers, fleet, start_agent, tmp_path, t
         assert (relayed.get("tree", **asked)["summary"]["total"]
                 == direct.get("tree", **asked)["summary"]["total"]), event
     print(events, direct.folded().total())
+
+
+def test_the_agents_spans_pass_through_as_links(fleet, start_agent, spawn, tmp_path):
+    relayed, shop = fleet.collector(), Shop(spawn, tmp_path, "c")
+    with pipeline("http", {"endpoint": relayed.url}) as address:
+        direct = through_agent(fleet, start_agent, shop, "--otlp", address, samples=500)
+    asked = {"query": '{trace_id!=""}', "group_by": BY_REQUEST, "until": "now+1m"}
+    assert relayed.folded(**asked) == direct.folded(**asked)
+    assert relayed.folded(**asked).total() >= 500
