@@ -192,6 +192,23 @@ def test_collectors_that_share_clickhouse(fleet, tmp_path):
         server.kill()
 
 
+@matrix_only
+def test_only_the_newest_profiles_are_known_again(fleet):
+    """The list is cut to 250,000 at random moments, about once in 4,096."""
+    collector, first, start = fleet.collector(), export(COUNTED), lately()
+
+    def send_part(part):
+        changes = ({"profileId": f"{n + 1:032x}", "timeUnixNano": start + 10_000 * n}
+                   for n in range(10_000 * part, 10_000 * (part + 1)))
+        assert post(collector, with_profiles(first, *changes))[0] == 200
+
+    for part in (*range(31), 30, 10):
+        send_part(part)
+    assert collector.folded().total() == 3 * 310_000
+    send_part(0)
+    assert collector.folded().total() == 3 * 320_000
+
+
 def test_a_repeat_may_overtake_its_original(fleet):
     collector, request = fleet.collector(), export(COUNTED)
     with ThreadPoolExecutor(4) as pool:
