@@ -1,4 +1,4 @@
-"""What a sample of Java, Python and JavaScript costs, beside a native one.
+"""What a sample of each runtime costs, beside a native one.
 
 The programs time the interrupts that they suffer, and the floor is the same timer with an empty
 program. Each program runs alone on one CPU, and the profiler on another.
@@ -66,6 +66,7 @@ def programs(folder: Path) -> dict[str, list[object]]:
         "CPython 3.14": [python_prefix("3.14") / "bin/python3", ROOT / "bench/gaps.py"],
         "Erlang/OTP 28": [*on_host("28"), "-pa", compiled("28", ROOT / "bench/gaps.erl"),
                           *calling("gaps")],
+        "Perl 5.36": ["perl", ROOT / "bench/gaps.pl"],
         "Node 24": [node_prefix("24") / "bin/node", "--no-turbo-inlining", ROOT / "bench/gaps.js"],
         "LuaJIT, compiled": ["luajit", ROOT / "bench/gaps.lua"],
         "LuaJIT, interpreted": ["luajit", "-joff", ROOT / "bench/gaps.lua"],
@@ -94,12 +95,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rate", type=int, default=99)
     parser.add_argument("--seconds", type=int, default=10)
+    parser.add_argument("--only", default="", help="how the name starts, besides Native")
     options = parser.parse_args()
     os.sched_setaffinity(0, os.sched_getaffinity(0) - {CPU} or {CPU})
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         costs = {name: measure(words, options.rate, options.seconds, folder)
-                 for name, words in programs(folder).items()}
+                 for name, words in programs(folder).items()
+                 if name.startswith(("Native", options.only))}
     heading("Stack", "Frames", "Floor", "Kernel time beyond it", "Against native", "Process time")
     for name, cost in costs.items():
         row(name, f"{cost.frames:.0f}", f"{cost.floor:.0f} us", f"{cost.kernel:.0f} us",

@@ -143,6 +143,16 @@ inline constexpr Ecosystem kEcosystems[] = {
          R"(^$|^/usr/(local/)?(share|lib)/lua|/(lualib|lua_modules|\.luarocks|\.rocks|resty)/)",
      .library_roots = R"(/lua/5\.1/|/lualib/)"},
 
+    {.kind = FrameKind::kPerl,
+     .known_by = R"(\.p[lm](:\d+)?\)?$)",
+     .engines = R"(^(perl[\d.]*|libperl\.so[\d.]*)$)",
+     .plumbing = R"(^(Perl_|perl_(run|parse|destruct)$))",
+     .builtins = R"(^Perl_(regexec_flags|re_op_compile|sortsv_flags|yyparse)$)",
+     // Code from a string is mostly what libraries make, such as accessors.
+     .library_files = R"(^(\(eval\))?$|/(lib(64)?|share)(/[\w-]+-linux-gnu)?/perl(5|-base)?/|)"
+                      R"(/bin/(hypnotoad|morbo|plackup|prove|starman|start_server)$)",
+     .library_roots = R"(/perl(5|-base)?/((site|vendor|core)_perl/|5\.[\d.]+/|\w+-linux[\w-]*/)*)"},
+
     {.kind = FrameKind::kRuby,
      .known_by = R"(\.rb(:\d+)?\)?$)",
      .engines = R"(^(ruby[\d.]*|libruby[\d.-]*\.so[\d.]*)$)",

@@ -30,7 +30,6 @@ struct OtherRuntime {
 };
 
 constexpr OtherRuntime kRuntimes[] = {
-    {"Perl", {"perl"}, {"Perl_runops_"}, "Use Devel::NYTProf"},
     {"Mono", {"mono", "monosgen"}, {"mono_runtime_invoke"}, "Start it with --jitmap"},
     {"LuaJIT", {}, {"lj_BC_", "lj_vm_"}, "Link it with -rdynamic, or use its own profiler, -jp"},
     {"Lua",

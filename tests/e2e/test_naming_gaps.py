@@ -11,7 +11,6 @@ from rigs.stacks import Recorder, record
 from rigs.workloads import compile_c, let_run
 
 LOOPS = {
-    "Perl": ("perl", "-e", '$| = 1; print "\\n"; $x++ while 1', "NYTProf"),
     "Lua": ("lua5.4", "-e", "print(); io.flush(); while true do x = {} end", "debug.sethook"),
 }
 
@@ -38,10 +37,10 @@ def test_a_runtime_that_is_not_followed(spawn, runtime):
 
 
 def test_by_every_route_and_in_top(route, spawn):
-    process = start(spawn, "Perl")
+    process = start(spawn, "Lua")
     for command in (["record", "--format", "folded"], ["top"]):
         run = brazier(*command, *route, "-p", process.pid, "-F", 999, "-d", "500ms")
-        assert "Perl is not followed (100% of samples)" in run.stderr
+        assert "Lua is not followed (100% of samples)" in run.stderr
 
 
 @pytest.mark.parametrize("flags, lines", [

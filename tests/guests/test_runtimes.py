@@ -6,7 +6,8 @@ These are the known chains of tests/e2e, with no container or test runner to emu
 import shlex
 
 import pytest
-from e2e import test_erlang, test_java, test_luajit, test_node, test_php, test_python, test_ruby
+from e2e import (test_erlang, test_java, test_luajit, test_node, test_perl, test_php, test_python,
+                 test_ruby)
 from rigs.erlang import calling, compiled, on_host
 from rigs.foreign import STEADY
 from rigs.guest import Guest
@@ -27,11 +28,12 @@ def guest(request, tmp_path_factory):
     else:
         paths = {"java": "/usr/lib/jvm/java-17-openjdk-arm64/bin/java", "python": "python3",
                  "node": "node"}
-    packages = ["openjdk-17-jre-headless", "python3", "nodejs", "php8.2-cli", "ruby", "luajit"]
+    packages = ["openjdk-17-jre-headless", "python3", "nodejs", "php8.2-cli", "ruby", "luajit",
+                "perl"]
     with Guest(request.param, tmp_path_factory.mktemp("guest"), packages=packages,
                qemu=STEADY, debug_files=False) as booted:
         booted.paths = paths | {"php": "php8.2", "ruby": "ruby", "erlang": "env",
-                                "luajit": "luajit"}
+                                "luajit": "luajit", "perl": "perl"}
         yield booted
 
 
@@ -88,3 +90,7 @@ def test_ruby_frames(guest):
     """Debian's has no YJIT on arm64, and ignores the flag."""
     stacks = sample(guest, "ruby", "--disable-gems", "--yjit", SOURCES / "ruby/chain.rb")
     check_share(stacks, test_ruby.is_exact)
+
+
+def test_perl_frames(guest):
+    check_share(sample(guest, "perl", SOURCES / "perl/chain.pl"), test_perl.is_exact)

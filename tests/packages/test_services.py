@@ -68,7 +68,7 @@ def test_install_run_upgrade_and_remove(dist, machine):
 
     machine("systemctl", "start", "busy")
     machine("systemctl", "enable", "--now", *UNITS)
-    wait_for(lambda: "perl_run;Perl_runops_standard;Perl_pp_sort" in folded(), "samples", 120)
+    wait_for(lambda: "perl_run;<main> (-e);Perl_pp_sort" in folded(), "samples", 120)
     before = [show(unit, "MainPID") for unit in UNITS]
     assert machine("stat", "-c", "%U", f"/proc/{before[0]}") == "brazier-collector\n"
     # Through the agent's socket, which its sandbox must not hide.

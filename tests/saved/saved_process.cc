@@ -8,6 +8,7 @@
 #include "agent/runtimes/dotnet/build.h"
 #include "agent/runtimes/hotspot/build.h"
 #include "agent/runtimes/luajit/build.h"
+#include "agent/runtimes/perl/build.h"
 #include "agent/runtimes/php/build.h"
 #include "agent/runtimes/ruby/build.h"
 #include "agent/runtimes/table.h"
@@ -91,6 +92,9 @@ void Fields(Archive& archive, SavedProcess& saved) {
   } else if (saved.runtime == "PHP") {
     auto& build = BuildOf<PhpBuild>(saved);
     archive(build.version, build.is_library, build.settings);
+  } else if (saved.runtime == "Perl") {
+    auto& build = BuildOf<PerlBuild>(saved);
+    archive(build.version, build.places, build.settings);
   } else if (saved.runtime == "Ruby") {
     auto& build = BuildOf<RubyBuild>(saved);
     archive(build.version, build.layout, build.places, build.settings);

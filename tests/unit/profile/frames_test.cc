@@ -144,6 +144,24 @@ TEST(Frames, AStackWithNoCallerToChargeKeepsItsFrames) {
   EXPECT_EQ(Language({Libc("clone3"), {kKernel, "ret_from_fork"}}), "clone3;ret_from_fork");
 }
 
+TEST(Frames, PerlKeepsXsAndItsPatternMatcher) {
+  const auto in_perl = [](const char* name) { return Native(name, "/usr/bin/perl"); };
+  const Stack plack = {in_perl("perl_run"),
+                       {kPerl, "<main> (plackup)", "/usr/bin/plackup"},
+                       {kPerl, "Plack::Util::run_app (Util.pm)", "/usr/share/perl5/Plack/Util.pm"},
+                       {kPerl, "Shop::cart (Shop.pm)", "/app/lib/Shop.pm"},
+                       in_perl("Perl_pp_entersub"),
+                       Native("XS_List__Util_first", "/usr/lib/perl5/auto/List/Util/Util.so"),
+                       {kPerl, "Cart::price (eval)", "(eval)"},
+                       in_perl("Perl_pp_match"),
+                       in_perl("Perl_regexec_flags"),
+                       in_perl("[perl+0x17a2b0]")};
+  EXPECT_EQ(Language(plack),
+            "<main> (plackup);Plack::Util::run_app (Util.pm);Shop::cart (Shop.pm);"
+            "XS_List__Util_first;Cart::price (eval);Perl_regexec_flags");
+  EXPECT_EQ(Own(plack), "Shop::cart (Shop.pm)");
+}
+
 TEST(Frames, AServerThatRunsScriptsIsNobodysOwn) {
   const CodeName uwsgi = Native("uwsgi_request_wsgi", "/usr/bin/uwsgi");
   EXPECT_EQ(Language({uwsgi, Native("_PyEval_Vector", "/usr/bin/uwsgi"), kView}),
@@ -249,6 +267,8 @@ TEST(ModulePaths, AreFromALibrarysRootOrTheProgramsPackages) {
             "f (x/index.js:12)");
   EXPECT_EQ(path(kRuby, "/usr/local/bundle/gems/rack-3.1.8/lib/rack/utils.rb"),
             "f (rack/utils.rb)");
+  EXPECT_EQ(path(kPerl, "/usr/local/lib/perl5/site_perl/5.40.1/x86_64-linux-gnu/JSON/XS.pm"),
+            "f (JSON/XS.pm)");
 }
 
 TEST(ModulePaths, TellNamesakesApartButFollowAProgramThatHasMoved) {
