@@ -273,13 +273,17 @@ def test_go_with_an_older_table(record, release):
         stacks.assert_all(whole if record.sampler == "bpf" else CUT, share=0.75)
 
 
+# A script's frames that are missing or were read late are marked. Their native frames are whole.
+LATE = r"(?:\[incomplete: frames (?:on the heap|read late)\];)?"
+
+
 def test_perl(record):
     script = "my %h; until ((times)[0] > 0.5) { $h{$_ % 999} = join ',', sort split //, $_ x 9 " \
              "for 1 .. 2000 }"
     stacks = record(need_tool("perl"), "-e", script)
     stacks = stacks.within_copy(record.sampler)
-    stacks.assert_whole()
-    stacks.having("Perl_pp_").assert_all(f"{START};(?:perl_run|perl_parse);")
+    stacks.assert_all(rf"{LATE}(?!\[incomplete)")
+    stacks.having("Perl_pp_").assert_all(f"{LATE}{START};(?:perl_run|perl_parse);")
 
 
 def test_python(record):
@@ -288,10 +292,8 @@ def test_python(record):
               "    re.findall('[0-9]+', json.dumps(sorted(range(5000), key=str)))")
     stacks = record("/usr/bin/python3", "-c", script)
     stacks = stacks.within_copy(record.sampler)
-    # Python frames that are missing or were read late are marked. Their native frames are whole.
-    early = r"(?:\[incomplete: frames (?:on the heap|read late)\];)?"
-    stacks.assert_all(rf"{early}(?!\[incomplete)")
-    stacks.having("Py_RunMain").assert_all(rf"{early}_start;(?:{ANY};){{1,4}}Py_BytesMain;")
+    stacks.assert_all(rf"{LATE}(?!\[incomplete)")
+    stacks.having("Py_RunMain").assert_all(rf"{LATE}_start;(?:{ANY};){{1,4}}Py_BytesMain;")
 
 
 def test_redis(record, tmp_path):

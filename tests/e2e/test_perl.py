@@ -88,6 +88,7 @@ def test_subs_that_perl_itself_calls(containers, version):
         assert stacks.share(matches(f";main::hooks;(.*;)?{chain};main::spin")) > 0.03, stacks
 
 
+@matrix_only
 @each_threaded
 def test_each_thread_has_its_own_frames(containers, version):
     container = start_perl(containers, version, "mixed.pl", "first_lane", "second_lane")

@@ -79,7 +79,9 @@ def subs(stack):
     return [each[1] or each[2] for each in found if each]
 
 
-def real_programs():
-    """A Debian system with Mojolicious, Starman, perlcritic and ExifTool."""
-    return debian_root("bookworm", ARCH, "libmojolicious-perl", "starman", "libperl-critic-perl",
+def in_debian():
+    """Words that run a command with the /usr of a Debian that has some real programs."""
+    root = debian_root("bookworm", ARCH, "libmojolicious-perl", "starman", "libperl-critic-perl",
                        "libimage-exiftool-perl")
+    return ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /usr && exec "$@"',
+            f"{root}/usr"]
