@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "agent/runtimes/generated_code.h"
 #include "agent/runtimes/table.h"
 #include "base/bytes.h"
 
@@ -92,6 +93,9 @@ bool ProcessCode::Locate(bz_walk& walk, uint64_t address, bz_rule& rule) {
   const Mapping* mapping = image_->Find(address);
   if (mapping == nullptr) {
     walk.stop = BZ_STOP_NO_MAPPING;
+  } else if (IsGeneratedCode(*mapping)) {
+    if (generated_ == nullptr) generated_ = std::make_unique<GeneratedFrames>(runtimes_, names_);
+    rule = generated_->RuleAt(*image_, walk);
   } else if (mapping->anonymous()) {
     rule = {.kind = BZ_RULE_NONE};
   } else if (mapping->file == nullptr) {
@@ -113,9 +117,19 @@ bool ProcessCode::ReadMemory(uint64_t address, void* out, size_t size) {
 bool ProcessCode::IsRoot(const bz_frame& frame) {
   bz_walk walk = {};
   bz_rule rule = {};
+  const size_t steps = steps_.size();
   const bool located = frame.kind == BZ_STEPPER_NATIVE && Locate(walk, frame.first, rule);
-  steps_.clear();
+  steps_.resize(steps);
   return located && rule.kind == BZ_RULE_ROOT;
+}
+
+// After a false step, any zero on the stack would pass for a root.
+void ProcessCode::ReviewGeneratedCode(RawSample& raw) {
+  if (generated_ == nullptr) return;
+  generated_->Review(*image_, raw.frames, raw.stop, [&] {
+    const bz_frame& last = raw.frames.back();
+    return raw.stop == BZ_STOP_ROOT && (last.kind != BZ_STEPPER_NATIVE || IsRoot(last));
+  });
 }
 
 // Beyond code that was newer than the kernel's mappings, it stepped by the old code's rules.
@@ -178,6 +192,7 @@ void ProcessCode::Walk(SampleInFlight& sample) {
                             : SampledThread{sample.tid});
   const bool publisher_changed = requests_->Refresh(*image_, raw.identity.start_time);
   requests_->Describe(raw);
+  const bool kernel_stepped = KernelStepsGeneratedCode();
   if (unfinished != nullptr) {
     WalkOnHost(unfinished->stack, *this, unfinished->walk, raw.frames);
     raw.stop = unfinished->walk.stop;
@@ -186,6 +201,7 @@ void ProcessCode::Walk(SampleInFlight& sample) {
     if (!raw.urgent && raw.stop == BZ_STOP_FILE_GONE)
       binaries_.executables().Observe(image_->mappings, /*plain=*/false);
   }
+  ReviewGeneratedCode(raw);
   runtimes_.Arrange(*image_, raw.frames, raw.stop);
   steps_ = std::vector<bz_walk>();
   sample.facts = runtimes_.facts();
@@ -194,7 +210,8 @@ void ProcessCode::Walk(SampleInFlight& sample) {
 
   // A walk that could wait is a brief process's.
   if (binaries_.kernel() != nullptr &&
-      ((unfinished != nullptr && raw.urgent) || runtimes_changed || publisher_changed)) {
+      ((unfinished != nullptr && raw.urgent) || runtimes_changed || publisher_changed ||
+       kernel_stepped != KernelStepsGeneratedCode())) {
     Publish(raw.identity);
   }
   image_ = nullptr;
@@ -249,6 +266,7 @@ std::vector<bz_mapping> ProcessCode::KernelMappings() const {
     const auto module = modules_.find(mapping.area.get());
     if (mapping.anonymous()) {
       // No directory: frame pointers.
+      if (IsGeneratedCode(mapping) && !KernelStepsGeneratedCode()) continue;
     } else if (mapping.file == nullptr) {
       entry.stop = BZ_STOP_FILE_GONE;
     } else if (module == modules_.end()) {

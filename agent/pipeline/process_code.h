@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "agent/pipeline/binary_cache.h"
+#include "agent/pipeline/generated_frames.h"
 #include "agent/pipeline/process_runtimes.h"
 #include "agent/requests/requests.h"
 
@@ -16,6 +17,7 @@ class ProcessCode : private CodeMap {
  public:
   ProcessCode(BinaryCache& binaries, NameCache& names, Requests& requests, int pid)
       : binaries_(binaries),
+        names_(names),
         pid_(pid),
         runtimes_(names),
         requests_(requests.Follow(runtimes_.process())) {}
@@ -54,6 +56,10 @@ class ProcessCode : private CodeMap {
   void Find(const Runtime& runtime, ProcessRuntimes& runtimes);
   const Module& ModuleOf(const Mapping& mapping);
   bool IsRoot(const bz_frame& frame);
+  bool KernelStepsGeneratedCode() const {
+    return generated_ != nullptr && generated_->is_left_to_kernel();
+  }
+  void ReviewGeneratedCode(RawSample& raw);
   void CutAtReplacedCode(RawSample& raw);
   void WalkLastingCallers(RawSample& raw);
   LocatedFrame LocateFrame(const bz_frame& frame);
@@ -61,6 +67,7 @@ class ProcessCode : private CodeMap {
   void Publish(const bz_identity& identity);
 
   BinaryCache& binaries_;
+  NameCache& names_;
   const int pid_;
   const ProcessImage* image_ = nullptr;  // these two are for Walk
   std::vector<bz_walk> steps_;
@@ -70,6 +77,7 @@ class ProcessCode : private CodeMap {
   absl::flat_hash_map<const MemoryArea*, Module> modules_;
   ProcessRuntimes runtimes_;
   const std::unique_ptr<ProcessRequests> requests_;
+  std::unique_ptr<GeneratedFrames> generated_;  // null until a walk has met such code
 
   // What the kernel has.
   std::vector<uint32_t> published_words_;

@@ -24,6 +24,7 @@ bool ProcessRuntimes::Attach(const Runtime& runtime, const LoadedRuntime& binary
   if (added.refusal.ok()) {
     added.binary = *binary;
     added.process = added.binary->Attach({process_, bias, runtime.stepper});
+    if (auto* list = dynamic_cast<CodeList*>(added.process.get())) code_list_ = list;
     has_heap_frames_ |= runtime.frames_on_heap;
   } else {
     LogDebug("%s is not followed: %s", runtime.name, added.refusal.message());

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "agent/runtimes/code_list.h"
 #include "agent/runtimes/runtime.h"
 #include "agent/sampling/bpf/kernel_tables.h"
 
@@ -54,6 +55,10 @@ class ProcessRuntimes {
   void Arrange(const ProcessImage& image, std::vector<bz_frame>& frames, uint8_t& stop);
   SharedNames Name(const bz_frame& frame);
 
+  CodeList::Function FunctionAt(uint64_t address) {
+    return code_list_ != nullptr ? code_list_->FunctionAt(address) : CodeList::Function();
+  }
+
   bool ListCode(const RuntimeProcess::CodeVisitor& visit);
   void Inspect(Inspection& inspection);
 
@@ -82,6 +87,7 @@ class ProcessRuntimes {
 
   ProcessHandle process_;
   std::vector<Attached> attached_;  // in the table's order
+  CodeList* code_list_ = nullptr;
   bool has_heap_frames_ = false;
   bool has_kernel_ = false;
   std::shared_ptr<const RuntimeFacts> facts_;

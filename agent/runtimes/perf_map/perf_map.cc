@@ -1,5 +1,5 @@
 // Names the generated code of any runtime that writes a perf map or a jitdump file. It has no
-// stepper: such code is walked by its frame pointers.
+// stepper: agent/pipeline/generated_frames.h walks such code.
 #include <sys/stat.h>
 #include <algorithm>
 
@@ -10,6 +10,7 @@
 #include "absl/time/clock.h"
 #include "agent/containers/inner_ids.h"
 #include "agent/elf/refusals.h"
+#include "agent/runtimes/code_list.h"
 #include "agent/runtimes/generated_code.h"
 #include "agent/runtimes/runtime.h"
 #include "agent/symbols/jit/jitdump_reader.h"
@@ -67,7 +68,7 @@ struct Owner {
   absl::Time started = absl::InfinitePast();
 };
 
-class PerfMapProcess : public RuntimeProcess, NameCache::Part {
+class PerfMapProcess : public RuntimeProcess, public CodeList, NameCache::Part {
  public:
   explicit PerfMapProcess(const RuntimeSite& site)
       : RuntimeProcess(site), Part(site.process.cache(), true) {}
@@ -88,19 +89,29 @@ class PerfMapProcess : public RuntimeProcess, NameCache::Part {
   }
 
   SharedNames Name(const bz_frame& frame) override {
-    // Code is listed before it runs, so what was read after the sample has it.
-    if (process_.time() >= read_at_) Read();
-    if (SharedNames names = jitdump_path_.empty() ? nullptr : NameIn(jitdump_, frame.first))
-      return names;
-    return map_.bytes() > 0 ? NameIn(map_, frame.first) : nullptr;
+    const Known* known = Find(frame.first);
+    return known != nullptr ? known->names : nullptr;
+  }
+
+  Function FunctionAt(uint64_t address) override {
+    const Known* known = Find(address);
+    return known != nullptr ? known->function : Function();
   }
 
  private:
   struct Known {
     SharedNames names;
-    uint64_t since;
+    Function function;
     uint64_t version;
   };
+
+  const Known* Find(uint64_t address) {
+    // Code is listed before it runs, so what was read after the sample has it.
+    if (process_.time() >= read_at_) Read();
+    if (const Known* known = jitdump_path_.empty() ? nullptr : FindIn(jitdump_, address))
+      return known;
+    return map_.bytes() > 0 ? FindIn(map_, address) : nullptr;
+  }
 
   // True if the note has changed.
   bool NoteGaps() {
@@ -113,16 +124,17 @@ class PerfMapProcess : public RuntimeProcess, NameCache::Part {
     return true;
   }
 
-  SharedNames NameIn(const CodeLog& log, uint64_t address) {
+  const Known* FindIn(const CodeLog& log, uint64_t address) {
     const std::pair<uint64_t, uint64_t> key(address, &log == &map_);
     Known* known = addresses_.Find(key);
     if (known == nullptr || log.ChangedSince(known->version, address)) {
       const CodeLog::Found found = log.Find(address);
-      known = &addresses_.Insert(key, {Intern(found.name), found.since});
+      known = &addresses_.Insert(key, {Intern(found.name), {found.start, found.size, found.since}});
     }
     known->version = log.version();
-    if (known->since <= log.LengthAt(process_.time())) return known->names;
-    doubted_ |= known->names != nullptr;
+    if (known->names == nullptr) return nullptr;
+    if (known->function.entry <= log.LengthAt(process_.time())) return known;
+    doubted_ = true;
     return nullptr;
   }
 

@@ -167,7 +167,7 @@ CodeLog::Found CodeLog::Find(uint64_t address) const {
 
 // `since` is just past the start of the newest entry that holds the address, or 0.
 CodeLog::Found CodeLog::FindBefore(uint64_t address, uint64_t before) const {
-  uint64_t since = 0, bytes = 0;
+  uint64_t since = 0, bytes = 0, start = 0, size = 0;
   for (int reads = 0; before != 0;) {
     std::optional<Entry> found;
     std::string name;
@@ -185,8 +185,12 @@ CodeLog::Found CodeLog::FindBefore(uint64_t address, uint64_t before) const {
       if (scanned.offset != end) return {"", before};
       if (found) break;
     }
-    if (found && since == 0) since = found->offset + 1;
-    if (!found || !found->moved_from) return {name, since};
+    if (found && since == 0) {
+      since = found->offset + 1;
+      start = found->start;
+      size = found->size;
+    }
+    if (!found || !found->moved_from) return {name, since, start, size};
     address = *found->moved_from;
     before = found->offset;
   }

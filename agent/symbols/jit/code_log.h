@@ -35,6 +35,7 @@ class CodeLog {
   struct Found {
     std::string name;    // empty if no entry holds the address, or if the newest could not be read
     uint64_t since = 0;  // other code may have been there until the file was this long
+    uint64_t start = 0, size = 0;
   };
   Found Find(uint64_t address) const;
 

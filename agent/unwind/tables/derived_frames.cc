@@ -6,8 +6,8 @@
 
 #include "absl/strings/match.h"
 #include "agent/elf/plt.h"
-#include "agent/elf/risc.h"
 #include "agent/unwind/tables/risc_tracer.h"
+#include "agent/unwind/tables/traced_rules.h"
 #include "base/bytes.h"
 
 namespace brazier {
@@ -70,22 +70,6 @@ std::vector<uint64_t> DeadEnds(const ElfFile& elf, const std::vector<PltStub>& s
     }
   }
   return ends;
-}
-
-bz_rule RuleOf(uint16_t machine, const FrameShape& shape, const bz_rule& unknown) {
-  if (shape.base == Base::kUnknown) return unknown;
-  if (shape.base == Base::kRoot) return {.kind = BZ_RULE_ROOT};
-  if (shape.base == Base::kSignal) return {.kind = BZ_RULE_SIGNAL};
-  const int saved_ra = machine == EM_X86_64 ? 8 : shape.saved_link;
-  return {
-      .cfa_offset = shape.depth,
-      .ra_offset = -saved_ra,
-      .fp_offset = -shape.saved_fp,
-      .kind = BZ_RULE_OFFSET,
-      .cfa_register = shape.base == Base::kFramePointer ? uint8_t{BZ_REG_FP} : uint8_t{BZ_REG_SP},
-      .ra_register = saved_ra != 0 ? uint8_t{BZ_RA_ON_STACK} : LinkRegister(machine),
-      .fp_place = shape.saved_fp != 0 ? uint8_t{BZ_PLACE_AT_CFA} : uint8_t{BZ_PLACE_SAME},
-      .saved = BZ_ALL_LOST};
 }
 
 }  // namespace

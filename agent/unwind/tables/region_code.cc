@@ -8,24 +8,12 @@
 #include "agent/unwind/tables/return_tracer.h"
 #include "agent/unwind/tables/rows.h"
 #include "agent/unwind/tables/stack_entries.h"
+#include "agent/unwind/tables/traced_rules.h"
 
 namespace brazier {
 namespace {
 
 constexpr uint64_t kLongestInstruction = 15;
-
-// `forward` was traced from a function's entry, and `backward` from its return. Where they hang on
-// different registers, the code changes stacks or both are true. The second knows more registers.
-bz_rule BestOfBoth(const bz_rule& forward, const bz_rule& backward) {
-  if (backward.kind == BZ_RULE_NONE) return forward;
-  if (forward.kind == BZ_RULE_NONE) return backward;
-  const bool agree = forward.kind == backward.kind &&
-                     forward.cfa_register == backward.cfa_register &&
-                     forward.cfa_offset == backward.cfa_offset;
-  return agree && (backward.fp_place != BZ_PLACE_LOST || forward.fp_place == BZ_PLACE_SAME)
-             ? backward
-             : forward;
-}
 
 // The end of the first instruction that moves the stack pointer, or 0.
 uint32_t FirstStackChange(absl::string_view code) {
