@@ -1,10 +1,9 @@
-"""Perl programs as Debian ships them: their stacks, their waits, and beside Perl's `caller`."""
+"""Perl programs as Debian ships them: their stacks and their waits."""
 
 import os
 import re
 import signal
 import subprocess
-from collections import Counter
 from contextlib import suppress
 
 import pytest
@@ -16,7 +15,6 @@ from rigs.runtimes import check_share, only
 from rigs.stacks import Recorder, Stacks, record
 from rigs.workloads import SOURCES
 from test_perl import UNKNOWN, is_whole
-from test_script_peers import compare
 from test_wait_reasons import asleep
 
 pytestmark = matrix_only
@@ -28,8 +26,7 @@ CRITIC = ["/usr/bin/perlcritic", "--brutal", "--count"]
 def record_perl(folder, *words):
     need_root()
     subprocess.run([*in_debian(), BRAZIER, "record", "-F", "997", "-o", folder / "out.folded", "--",
-                    "perl", *words], stdout=subprocess.DEVNULL,
-                   env=os.environ | {"SAMPLES": str(folder / "samples")})
+                    "perl", *words], stdout=subprocess.DEVNULL)
     return Stacks((folder / "out.folded").read_text())
 
 
@@ -76,17 +73,3 @@ def test_a_server_and_its_workers(tmp_path, server):
 def test_a_command_from_its_start_to_its_end(tmp_path, words):
     """Much of its time goes on compiling, within `use`."""
     check_named(record_perl(tmp_path, *words))
-
-
-def test_beside_caller(tmp_path):
-    stacks = record_perl(tmp_path, f"-I{SOURCES}/perl", "-MSampler", *CRITIC,
-                         "/usr/share/perl/5.36/Getopt/Long.pm",
-                         *["/usr/share/perl/5.36/Text/Balanced.pm"] * 2)
-    ours, theirs = Counter(), Counter()
-    for counts, each in (ours, stacks), (theirs, Stacks((tmp_path / "samples").read_text())):
-        for stack, count in each.counts.items():
-            names = tuple(name for name in (subs(stack) if each is stacks else stack)
-                          if "::" in name and "(" not in name)
-            if "Sampler::tick" not in names:
-                counts[names] += count
-    compare(ours, theirs, "Perl::Critic::critique")

@@ -1,8 +1,9 @@
 // main -> run -> outer -> inner. The last two are generated, and keep no frame pointer. All that
 // they leave where a careless walk would look is a true return address into `decoy`.
 //
-// The words, any of them: "listed" writes a perf map; "endless" has neither of them return; "jumped"
-// has `outer` jump into `inner`, which never returns; "late" first runs code with a frame pointer.
+// The words, any of them: "listed" writes a perf map; "endless" has neither of them return;
+// "jumped" has `outer` jump into `inner`, which never returns; "late" first runs code with a frame
+// pointer.
 #define _GNU_SOURCE
 #include <stdio.h>
 #include <string.h>
@@ -13,8 +14,8 @@
 
 // Each outer one takes the decoy and an inner one.
 #if defined(__x86_64__)
-#define ENTER                                                                            \
-  "push %rbp; push %rbx; sub $40, %rsp; mov %rdi, (%rsp); mov %rdi, 8(%rsp);"            \
+#define ENTER                                                                 \
+  "push %rbp; push %rbx; sub $40, %rsp; mov %rdi, (%rsp); mov %rdi, 8(%rsp);" \
   "movq $0, 16(%rsp); movq $0, 24(%rsp); mov %rsp, %rbp;"
 #define CALL "call *%rsi;"
 #define JUMP "jmp *%rsi;"
@@ -23,8 +24,7 @@
 #define FOREVER "1: jmp 1b;"
 #define FRAMED "push %rbp; mov %rsp, %rbp; call *%rsi; pop %rbp; ret;"
 #else
-#define ENTER \
-  "sub sp, sp, 48; stp x29, x30, [sp, 32]; stp x0, x0, [sp]; stp xzr, xzr, [sp, 16];"
+#define ENTER "sub sp, sp, 48; stp x29, x30, [sp, 32]; stp x0, x0, [sp]; stp xzr, xzr, [sp, 16];"
 #define CALL "blr x1;"
 #define JUMP "mov x29, sp; mov x30, x0; br x1;"
 #define LEAVE "ldp x29, x30, [sp, 32]; add sp, sp, 48; ret;"
@@ -36,8 +36,8 @@
 enum { OUTER, INNER, ENDLESS_OUTER, ENDLESS_INNER, JUMPING_OUTER, FRAMED_OUTER, FUNCTIONS };
 enum { SIZE = 64 };
 #define NEXT ".balign 64, 0;"
-__asm__(".pushsection .rodata;" NEXT "templates:" ENTER CALL LEAVE NEXT COUNT NEXT ENTER CALL FOREVER
-            NEXT FOREVER NEXT ENTER JUMP NEXT FRAMED NEXT ".popsection");
+__asm__(".pushsection .rodata;" NEXT "templates:" ENTER CALL LEAVE NEXT COUNT NEXT ENTER CALL
+            FOREVER NEXT FOREVER NEXT ENTER JUMP NEXT FRAMED NEXT ".popsection");
 extern const char templates[] __attribute__((visibility("hidden")));
 
 static char* code;

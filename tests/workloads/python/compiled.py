@@ -16,11 +16,11 @@ def spread(prices, depth):
     return total if depth == 0 else total + spread(prices, depth - 1) * spread(prices[:1], 0)
 
 
-def write_map(library):
+def write_map(libraries):
     """numba has no switch for one."""
-    names = (function.name for function in library.get_defined_functions())
-    starts = sorted((start, name) for name in names
-                    if (start := library.get_pointer_to_function(name)))
+    starts = sorted({(start, function.name) for library in libraries
+                     for function in library.get_defined_functions()
+                     if (start := library.get_pointer_to_function(function.name))})
     ends = [start for start, _ in starts[1:]]
     with open(f"/tmp/perf-{os.getpid()}.map", "w") as file:
         for (start, name), end in zip(starts, ends):
@@ -32,7 +32,7 @@ def main():
     prices = numpy.arange(100_000.0)
     spread(prices, 2)
     if sys.argv[1:]:
-        write_map(spread.overloads[spread.signatures[0]].library)
+        write_map(overload.library for overload in spread.overloads.values())
     print("ready", flush=True)
     while True:
         spread(prices, 2)
