@@ -24,8 +24,6 @@ constexpr uint64_t kRareSurveyNanoseconds = 30'000'000'000;
 
 constexpr char kBusyWait[] = "[busy wait]";
 
-uint64_t TagOf(const bz_frame& frame) { return bz_tag_of(frame.first); }
-
 class BeamProcess : public RuntimeProcess {
  public:
   BeamProcess(const RuntimeSite& site, const BeamBuild& build)
@@ -87,7 +85,7 @@ class BeamProcess : public RuntimeProcess {
     const SampledThread& thread = process_.thread();
     const bool late = heap.empty() && thread.was_waiting();
     if (late) heap = stacks_.OfDirtyScheduler([&] { return thread.HasNotRun(); });
-    if (heap.empty() || TagOf(heap.front()) != BZ_BEAM_BEGIN) return MarkBusyWait(frames);
+    if (heap.empty() || bz_tag_of(heap.front().first) != BZ_BEAM_BEGIN) return MarkBusyWait(frames);
     const uint8_t own_stop = stacks_.Prove(heap, late);
     const size_t below = (callers_.empty() ? kUsualCallers : callers_.size()) + 1;
     const size_t outer = stop == BZ_STOP_ROOT ? std::min(below, frames.size()) : 0;
@@ -120,7 +118,7 @@ class BeamProcess : public RuntimeProcess {
 
  private:
   bool Is(const bz_frame& frame, bz_beam_tag tag) const {
-    return frame.kind == kind_ && TagOf(frame) == tag;
+    return frame.kind == kind_ && bz_tag_of(frame.first) == tag;
   }
 
   const BeamVm::Fragment* FragmentOf(const bz_frame& frame) const {

@@ -24,7 +24,6 @@ constexpr int kLinkWords = 0;
 constexpr int kLinkWords = 1;
 #endif
 
-uint64_t TagOf(const bz_frame& frame) { return bz_tag_of(frame.first); }
 uint32_t PlaceOf(const bz_frame& frame) { return static_cast<uint32_t>(frame.second); }
 uint32_t UpperOf(const bz_frame& frame) { return frame.second >> 32; }
 
@@ -116,7 +115,7 @@ uint8_t BeamStacks::Prove(std::vector<bz_frame>& frames, bool late) {
   std::optional<uint32_t> expected;  // the place of the innermost frame's return address
   for (const bz_frame& frame : absl::MakeSpan(taken).subspan(1)) {
     const uint64_t address = bz_untagged(frame.first);
-    const auto tag = static_cast<bz_beam_tag>(TagOf(frame));
+    const auto tag = static_cast<bz_beam_tag>(bz_tag_of(frame.first));
     const uint32_t place = PlaceOf(frame);
     if (tag == BZ_BEAM_END) {
       const bool fits = !expected || place == *expected || place == BZ_BEAM_OFF_STACK;

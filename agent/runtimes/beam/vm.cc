@@ -279,12 +279,12 @@ std::vector<bz_frame> BeamVm::FindCallers(ProcessHandle& process, CodeMap& nativ
     const uint64_t word = bz_strip_signature(LoadAt<uint64_t>(stack.bytes, offset));
     return word - code.address < code.size ? word : 0;
   };
-  uint64_t slot = 0;
-  while (slot < 2 * kSearched && (word_at(slot) == 0 || !IsAfterMainLoop(memory, word_at(slot))))
-    slot += 8;
+  // A function that jumps to the loop may have left a copy of its return address further down.
+  uint64_t slot = 2 * kSearched;
+  while (slot > 0 && (word_at(slot) == 0 || !IsAfterMainLoop(memory, word_at(slot)))) slot -= 8;
   // The loop does not save the frame pointer, which its caller may need. That one is called through
   // a pointer.
-  for (uint64_t above = slot + 8; slot < 2 * kSearched && above < slot + kSearched; above += 8) {
+  for (uint64_t above = slot + 8; slot > 0 && above < slot + kSearched; above += 8) {
     if (word_at(above) == 0 || !FollowsCall(BZ_ELF_MACHINE, memory, word_at(above), 0)) continue;
     bz_walk walk = {.max_depth = 16};
     walk.regs[BZ_REG_FP] = stack.base + above - 8;
