@@ -95,6 +95,16 @@ BZ_INLINE bool begin(struct bz_env* env, struct bz_beam* beam) {
   return true;
 }
 
+// Whether the native stepper could hand compiled code back to this one. The host would be too late
+// for a stack that is not the thread's own.
+BZ_INLINE bool gets_another_turn(const struct bz_env* env) {
+#ifdef BZ_ONE_KIND_OF_CALL
+  return false;
+#else
+  return env->process.mapping_count != 0;
+#endif
+}
+
 BZ_ALWAYS_APART(int, advance, bz_beam, beam, (__u32 on_heap), (on_heap)) {
   if (!env || !beam) return 0;
   if (beam->scanning) {
@@ -103,6 +113,10 @@ BZ_ALWAYS_APART(int, advance, bz_beam, beam, (__u32 on_heap), (on_heap)) {
     bz_beam_enter(env, beam, &env->walk);
   } else if (beam->scheduler.is_dirty) {
     bz_beam_enter_dirty(env, beam, &env->walk);
+  } else if (!gets_another_turn(env) && (bz_beam_is_fragment(&beam->vm, env->walk.pc) ||
+                                         bz_beam_module_at(env, beam, env->walk.pc))) {
+    env->running = env->walk.stepper %= BZ_STEPPERS;
+    return 0;
   }
   if (on_heap && !beam->scanning) bz_leave_heap(env->context);
   return 0;
