@@ -154,7 +154,7 @@ std::optional<uint32_t> FieldOfProcess(uint16_t machine, absl::string_view instr
 // Jump tables and exception handlers hide some ways into the code, so sizes spread backwards from
 // its exits too. A call may be one that never returns, which would relate two blocks that have
 // nothing in common. So calls count last, and only where their order makes no difference. The
-// most doubtful are those before a label.
+// most doubtful are those before a label, or before a jump, which may be a fun's entry.
 BeamFrameSizes::BeamFrameSizes(uint16_t machine, absl::string_view code,
                                absl::FunctionRef<bool(int64_t)> is_entry) {
   std::vector<Instruction> all;
@@ -189,14 +189,15 @@ BeamFrameSizes::BeamFrameSizes(uint16_t machine, absl::string_view code,
     }
   }
   Relations backwards = forwards;
-  const auto before_label = [&](size_t call) {
+  const auto is_doubtful = [&](size_t call) {
     while (call + 1 < all.size() && all[call + 1].pads && !is_label[call + 1]) ++call;
-    return is_label[call + 1];
+    return is_label[call + 1] ||
+           (call + 1 < all.size() && all[call + 1].target && !all[call + 1].goes_on);
   };
   for (Relations* each : {&forwards, &backwards}) {
     for (const bool doubtful : {false, true}) {
       for (const size_t call : calls) {
-        if (before_label(call) == doubtful) each->Add(call, call + 1, 0);
+        if (is_doubtful(call) == doubtful) each->Add(call, call + 1, 0);
       }
     }
     std::ranges::reverse(calls);
