@@ -95,7 +95,9 @@ std::optional<bz_thread_local> FindThreadLocal(ProcessHandle& process, const Pro
   if (!variable) return std::nullopt;
   variable->offset += static_cast<int64_t>(value);
   variable->musl = std::ranges::any_of(image.mappings, [](const Mapping& mapping) {
-    return absl::StrContains(mapping.area->path, "/ld-musl-");
+    // Outside Alpine, the first is a link to the second. glibc's file has a version in its name.
+    return absl::StrContains(mapping.area->path, "/ld-musl-") ||
+           absl::EndsWith(mapping.area->path, "/libc.so");
   });
   return variable;
 }
