@@ -8,6 +8,7 @@
 #include "base/metrics.h"
 #include "base/units.h"
 #include "profile/memory.h"
+#include "profile/selector.h"
 #include "profile/waits.h"
 
 namespace brazier {
@@ -71,6 +72,9 @@ SeriesId ProfileBuilder::SeriesOf(const SampleInFlight& sample) {
     }
     if (const Publication* own = sample.publication.get()) {
       series.labels.insert(own->labels.begin(), own->labels.end());
+      // The collector's quotas go by this label, so a container may not choose its own.
+      if (container == nullptr || *container == ContainerRef{})
+        series.labels["service_name"] = LabelValue(own->labels, kOwnServiceName);
       if (!own->note.empty()) profile_.notes[kRequestNote] = own->note;
     }
     std::erase_if(series.labels, [](const auto& label) { return label.second.empty(); });

@@ -186,7 +186,6 @@ class Follower : public ProcessRequests {
     for (const char* name : kResourceLabels)
       labels[name] = text_of(LabelValue(context.resource, name));
     if (absl::StartsWith(labels[kOwnServiceName], "unknown_service")) labels[kOwnServiceName] = "";
-    labels["service_name"] = labels[kOwnServiceName];  // unless its pod or container has one
     std::erase_if(labels, [](const auto& each) { return each.second.empty(); });
     if (labels != labels_ && ++renamings_ <= kMaxRenamings) labels_ = std::move(labels);
 

@@ -75,7 +75,7 @@ def check_endpoints_in_the_ui(collector, counts):
     sides = {"query": '{endpoint!=""}', "base_query": '{endpoint="/cart"}', "base_from": "now-1h"}
     overview, compared, linked = look(collector, ("overview", {}, table), ("compare", sides, table),
                                       ("explore", {"trace_id": trace}, ".quality"))
-    shares = re.findall(r"(/\w+)\s+shop\s[^%]*?([\d.]+)%", overview)
+    shares = re.findall(r"(/\w+)\s[^%]*?([\d.]+)%", overview)
     print(check_split(Counter({name: float(share) for name, share in shares}), least=80))
     assert re.search(r"/checkout\s+0[.0]*%?\s+[\d.]+%?\s+\+", compared), compared
     assert samples_in(linked) == samples
@@ -177,6 +177,7 @@ def test_a_command_has_its_requests_from_the_start():
 
 @matrix_only
 def test_a_flood_of_endpoints_costs_no_other_container_its_own(containers, fleet, start_agent):
+    """Both say that they are the service "shop"."""
     files = {"/app/shop": c_shop(), "/app/flood": c_shop()}
     containers.run(["/app/flood", "flood"], files)
     containers.run(["/app/shop", "cpu"], files)

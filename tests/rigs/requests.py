@@ -25,6 +25,8 @@ SHOPS = SOURCES / "requests"
 BUILT = BUILD / "workloads/requests"
 SHARES = {"/checkout": 0.75, "/cart": 0.25}
 BY_REQUEST = "trace_id,span_id,endpoint"
+# Until the kernel has its tables, a stack of Go's that is in C ends at the switch.
+HANDLING = r"(main\.)?handle\b|runtime\.asmcgocall"
 DDTRACE = "4.16.1"
 QUIET_DATADOG = {"DD_TRACE_AGENT_URL": "http://127.0.0.1:1", "DD_SERVICE": "shop",
                  "DD_VERSION": "1.2", "DD_INSTRUMENTATION_TELEMETRY_ENABLED": "false",
@@ -158,12 +160,13 @@ def check_requests(counts, requests, has_routes=True):
         if any("between_requests" in frame for frame in frames):
             assert not has_ids and endpoint not in SHARES, frames
             between += count
-        elif any(re.match(r"(main\.)?handle\b", frame) for frame in frames):
+        elif any(re.match(HANDLING, frame) for frame in frames):
             handled += count
             if has_ids:
                 assert requests[trace] == (span, endpoint if has_routes else requests[trace][1])
                 served[requests[trace][1]] += count
-    assert between > 20 and served.total() > 0.8 * handled  # a process's first samples have none
+    # A process's first samples have none.
+    assert between > 20 and served.total() > 0.8 * handled, (between, served, handled)
     return served
 
 

@@ -11,7 +11,8 @@ async function main() {
     const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
     await visit(page, url, view, state);
     texts.push(await page.locator(element).first().innerText());
-    if (env.UI_SHOTS) await page.screenshot({ path: `${env.UI_SHOTS}/${texts.length}-${view}.png` });
+    if (env.UI_SHOTS)
+      await page.screenshot({ path: `${env.UI_SHOTS}/${texts.length}-${view}.png` });
     await page.close();
   }
   stdout.write(JSON.stringify(texts));
