@@ -4,7 +4,6 @@
 #include <array>
 #include <list>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -13,6 +12,7 @@
 #include "agent/unwind/host_walk.h"
 #include "base/byte_cursor.h"
 #include "profile/attributes.h"
+#include "profile/label_names.h"
 #include "profile/trace_ids.h"
 
 namespace brazier {
@@ -189,9 +189,7 @@ DecodedRequest DecodeRequest(absl::string_view copy, const RecordKeys& keys,
 }
 
 std::string AttributeFor(absl::string_view key) {
-  std::string name = absl::StrCat("attribute.", key);
-  std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c) && c != '.'; }, '_');
-  return name;
+  return LabelNameOf(absl::StrCat("attribute.", key));
 }
 
 }  // namespace brazier
