@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from rigs.needs import ROOT, matrix_only, need_tool
+from rigs.needs import ROOT, matrix_only, need_kernel, need_tool
 from rigs.program import brazier, check_memory, wait_for
 from rigs.requests import (BY_REQUEST, SHARES, Shop, by_group, c_shop, check_requests, check_split,
                            check_waits, go_shop, library_shop, through_agent)
@@ -132,6 +132,8 @@ def test_waits_have_their_endpoints(spawn, tmp_path):
 
 @pytest.mark.parametrize("event", ["alloc_space", in_matrix("retained")])
 def test_allocations_have_their_endpoints(spawn, tmp_path, event):
+    need_sampler("bpf")
+    need_kernel("Go only" not in brazier("list", "retained").stdout, "uprobes in bulk")
     shop = Shop(spawn, tmp_path, [c_shop(), "allocate"])
     duration = "1500ms" if event == "alloc_space" else "20s"
     stacks = record("-p", shop.pid, "-e", event, "-d", duration, "--group-by", "endpoint")

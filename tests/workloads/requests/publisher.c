@@ -3,7 +3,6 @@
 //
 //   publisher cpu|sleep|allocate   two endpoints that share all their code, three to one
 //   publisher plain                as cpu, with no thread's context
-//   publisher brief                requests that are far shorter than a period; none is printed
 //   publisher flood                a new endpoint, as long as can be, every few microseconds
 //   publisher garbage              as cpu, beside a thread whose records are torn, huge or wild
 #define _GNU_SOURCE
@@ -113,7 +112,7 @@ APART void handle(int parts) {
     }
     usleep(5000);
   } else {
-    spin(parts * (strcmp(mode, "brief") == 0 ? 10000 : 1000000));
+    spin(parts * 1000000L);
   }
   __asm__ volatile("");
 }
@@ -126,16 +125,16 @@ APART void between_requests(void) {
 APART void* misbehave(void* unused) {
   static struct record record;
   for (uint64_t number = 1;; ++number) {
-    record.valid = 0;
-    fill(&record, number, "/garbage");
-    otel_thread_ctx_v1 = &record;
-    if (number % 5 == 0) fill(&record, number, "/torn"), record.valid = 2;
+    fill(&record, number, number % 5 == 0 ? "/torn" : "/garbage");
+    if (number % 5 == 0) record.valid = 2;
     if (number % 5 == 1) record.size = 65535;
     if (number % 5 == 2) record.size += 2, record.attributes[record.size - 1] = 255;
-    if (number % 5 == 3) otel_thread_ctx_v1 = (void*)(number * 0x9e3779b97f4a7c15);
     if (number % 5 == 4) put(&record, ROUTE, "\xff\x1b[31m;\n");
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    otel_thread_ctx_v1 = number % 5 == 3 ? (void*)(number * 0x9e3779b97f4a7c15) : &record;
     spin(100000);
     otel_thread_ctx_v1 = NULL;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (number % 5 == 4) usleep(500);
   }
 }
@@ -148,19 +147,19 @@ int main(int count, char** arguments) {
   if (strcmp(mode, "garbage") == 0) pthread_create(&thread, NULL, misbehave, NULL);
   setlinebuf(stdout);
   puts("ready");
-  const int floods = strcmp(mode, "flood") == 0, is_brief = strcmp(mode, "brief") == 0;
+  const int floods = strcmp(mode, "flood") == 0;
   for (uint64_t number = 1;; ++number) {
     char endpoint[256];
     strcpy(endpoint, number % 2 ? "/checkout" : "/cart");
     if (floods) sprintf(endpoint, "/%0250lu", number);
     fill(&record, number, endpoint);
-    if (!floods && !is_brief) {
+    if (!floods) {
       printf("%016lx%016lx %016lx %s\n", __builtin_bswap64(record.ids[0]),
              __builtin_bswap64(record.ids[1]), __builtin_bswap64(record.ids[2]), endpoint);
     }
     if (strcmp(mode, "plain") != 0) otel_thread_ctx_v1 = &record;
     floods ? spin(3000) : handle(number % 2 ? 3 : 1);
     otel_thread_ctx_v1 = NULL;
-    if (!floods && !is_brief) between_requests();
+    if (!floods) between_requests();
   }
 }
