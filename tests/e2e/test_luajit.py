@@ -164,22 +164,22 @@ def test_the_perf_sampler_names_frames_and_marks_them(containers, version, jit):
 
 @matrix_only
 def test_another_event(containers):
-    container = start_mixed(containers, USUAL, "allocating")
-    stacks = record_for(container.pid, 1, "-p", container.pid, "-e", "page-faults", "-c", 1)
-    assert stacks.share(matches(r"^[^;]+;_start;.*;<main>;allocating")) > 0.5, stacks
+    pid = start_mixed(containers, USUAL, "touching", jit="-joff").pid
+    stacks = record_for(pid, 1, "-p", pid, "-e", "page-faults", "-c", 50)
+    check_share(stacks, matches(r"^[^;]+;_start;.*;<main>;touching;"), 0.9)
 
 
 @matrix_only
 def test_only_the_interpreter_of_a_refused_build_is_marked(containers):
-    """Tarantool's own LuaJIT has 32-bit references. Its other threads never run Lua."""
+    """Tarantool's own LuaJIT has 32-bit references. Its event loop runs no Lua."""
     binds = system_folders(debian_root("bookworm", ARCH, "tarantool"))
-    loop = "jit.off() io.stderr:write('ready') while true do end"
+    loop = ("jit.off() io.stderr:write('ready') "
+            "while true do for i = 1, 1e6 do end require('fiber').sleep(0.01) end")
     container = start_workload(containers, ["/usr/bin/tarantool", "-e", loop], {}, binds)
     stacks = record("--cgroup", container.cgroup, "-e", "wall", "-d", "1s")
     assert "it is built with 32-bit references" in stacks.log, stacks.log
-    check_share(stacks, lambda stack: ("unsupported runtime" in stack[1]) == (
-        stack[0] == "tarantool"))
-    assert len(stacks.threads()) > 1, stacks
+    check_share(stacks, lambda stack: ("unsupported runtime" in stack[1]) == ("lua_pcall" in stack))
+    assert 0 < stacks.whole() < 1, stacks
 
 
 @matrix_only

@@ -2,6 +2,7 @@
 
 import http.client
 import re
+import socket
 import time
 from contextlib import closing
 from pathlib import Path
@@ -26,14 +27,19 @@ def get(path):
 
 
 def browse(container, seconds):
-    """Until the workers have had that much CPU time."""
+    """Until the workers have had that much CPU time. Pipelined requests keep them busy."""
     def used():
         return sum(map(cpu_seconds, children(container.pid)))
 
+    users = range(1, 180, 3)
+    requests = "".join(f"GET /users/{user}/orders HTTP/1.1\r\nHost: shop\r\n\r\n" for user in users)
+    requests += "GET /users/0/orders HTTP/1.0\r\n\r\n"
     until, deadline = used() + seconds, time.monotonic() + 240
     while used() < until:
         assert time.monotonic() < deadline
-        assert all("Orders" in get(f"/users/{user}/orders") for user in range(0, 180, 3))
+        with socket.create_connection(("127.0.0.1", PORT), timeout=120) as connection:
+            connection.sendall(requests.encode())
+            assert connection.makefile("rb").read().count(b"200 OK") == len(users) + 1
 
 
 def test_handlers_under_load(own_network, containers, suite):
@@ -48,8 +54,8 @@ def test_handlers_under_load(own_network, containers, suite):
     inside = stacks.share(lambda stack: any("[or inlined" in frame for frame in stack))
     print(f"{stacks.share(functions):.1%} in Lua, {inside:.1%} perhaps in an inlined function")
     assert stacks.having("[unknown Lua code]") < 0.01, stacks
-    check_share(stacks, lambda stack: not functions(stack) or "ngx_process_events_and_timers" in
-                stack and functions(stack)[0] in ("<main>", "describe"))
+    check_share(stacks, lambda stack: not functions(stack) or "ngx_master_process_cycle" in
+                stack and functions(stack)[0] in ("<main>", "describe", "markdown"))
     idle = record("--cgroup", container.cgroup, "-e", "off-cpu", "-d", "1s")
     assert idle.having("[for work]") > 0.99 and idle.whole() > 0.99, idle
 
@@ -66,15 +72,21 @@ def name_in_source(root, place):
 
 def test_against_its_own_profiler(own_network, containers, suite):
     container = start_nginx(containers, suite, workers=1)
+
+    def ours(seconds):
+        with Recorder("--cgroup", container.cgroup, "-F", 499) as recorder:
+            browse(container, seconds)
+        return [(["<main>", *(frame for frame in plain(stack) if frame.endswith(".lua)"))], count)
+                for stack, count in recorder.stacks.counts.items()]
+
+    alone = ours(6)
     get("/profile")
-    with Recorder("--cgroup", container.cgroup, "-F", 499) as recorder:
-        browse(container, 12)
+    beside = ours(20)
     root = f"/proc/{container.pid}/root"
     lines = (line.rpartition(" ") for line in get("/profile").splitlines())
-    theirs = (([name for place in stack.split(";") if (name := name_in_source(root, place))],
-               int(count)) for stack, _, count in lines)
-    ours = (([frame for frame in plain(stack) if frame.endswith(".lua)")], count)
-            for stack, count in recorder.stacks.counts.items())
+    theirs = [(["<main>", *filter(None, (name_in_source(root, each) for each in stack.split(";")))],
+               int(count)) for stack, _, count in lines]
     # It gives nginx's own time to whichever handler runs next.
-    ours, theirs = ([(["<main>", *chain], n) for chain, n in each] for each in (ours, theirs))
-    assert largest_gap(ours, theirs, unless="<main>") <= 0.03
+    assert largest_gap(beside, theirs, unless="<main>") <= 0.03
+    print("Before it started, and so with traces that it has not changed:")
+    largest_gap(alone, theirs, unless="<main>")

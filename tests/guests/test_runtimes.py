@@ -77,7 +77,8 @@ def test_erlang_frames(guest):
 @pytest.mark.parametrize("jit", ["-jon", "-joff"])
 def test_luajit_frames(guest, jit):
     stacks = sample(guest, "luajit", jit, SOURCES / "luajit/chain.lua")
-    check_share(stacks, test_luajit.is_exact)
+    # The first are read late, for as long as the emulated processor takes to build tables.
+    check_share(only(stacks, lambda stack: stack[1] != test_luajit.LATE), test_luajit.is_exact)
 
 
 def test_php_frames(guest):

@@ -111,6 +111,11 @@ function modes.allocating()
   for i = 1, 1e5 do kept[i % 5000] = {i, {}} end
 end
 
+function modes.touching()
+  ffi.new("char[?]", 1e7)
+  collectgarbage()
+end
+
 local function deep(depth)
   return (depth == 0 and spin(1e15) or deep(depth - 1)) + 1
 end
