@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include "agent/capture/capture_loop.h"
 #include "agent/processes/container_files.h"
 #include "base/file.h"
-#include "base/log.h"
 #include "base/output.h"
 #include "base/stop_signal.h"
 #include "cli/commands.h"
@@ -18,17 +16,8 @@ namespace brazier {
 namespace {
 
 absl::StatusOr<Profile> TakeCapture(const CaptureFlags& wanted) {
-  const absl::Duration duration = wanted.spec.duration;
   StopSignal stop;
-  ASSIGN_OR_RETURN(const std::unique_ptr<Capture> capture, wanted.Start());
-  LogInfo("sampling for %s; Ctrl-C ends that sooner", absl::FormatDuration(duration));
-  CaptureLoop loop = {.duration = duration, .interval = absl::Milliseconds(500)};
-  loop.rest = [&](absl::Duration wait) { return !stop.Wait(wait); };
-  Profile profile;
-  RETURN_IF_ERROR(loop.Gather(*capture, wanted.spec.recording.max_bytes, profile));
-  if (!loop.state.matched && profile.samples.empty()) return NothingMatched(wanted.spec.target);
-  capture->RenameFromDownloads(profile);
-  return profile;
+  return wanted.Take(stop);
 }
 
 // A process that ran the line, since each container has its own files.

@@ -6,6 +6,7 @@
 namespace brazier {
 
 // Sampling
+int RunExplain(const Arguments& arguments);
 int RunRecord(const Arguments& arguments);
 int RunDoctor(const Arguments& arguments);
 int RunTop(const Arguments& arguments);

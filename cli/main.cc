@@ -17,6 +17,7 @@ struct Subcommand {
 
 const std::vector<Subcommand> kSubcommands = {
     // Sampling
+    {"explain", RunExplain, "Say why a target is slow, stuck or growing"},
     {"record", RunRecord, "Sample a container, a process or a command into a profile"},
     {"top", RunTop, "Watch a target's hottest functions"},
     {"dump", RunDump, "Show every thread's stack now, as jstack and py-spy dump do"},

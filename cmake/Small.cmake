@@ -7,7 +7,8 @@ endif()
 
 # Folders, files and dependencies.
 set(BRAZIER_LEFT_OUT
-  agent/daemon agent/pods agent/uplink collector profile/formats/foreign profile/otlp proto
+  agent/daemon agent/pods agent/uplink collector proto
+  profile/findings profile/formats/foreign profile/otlp
   agent/events/processor_events.cc agent/requests
   agent/pipeline/detour.cc agent/runtimes/v8/script_maps.cc agent/symbols/source_maps
   agent/runtimes/beam agent/runtimes/dotnet agent/runtimes/luajit agent/runtimes/perl
@@ -15,7 +16,7 @@ set(BRAZIER_LEFT_OUT
   base/log.cc base/http/client_tls.cc base/http/multipart.cc
   base/http/server.cc base/http/server_tls.cc base/http/server_types.cc
   cli/agent.cc cli/annotate.cc cli/collector.cc cli/support/html_output.cc cli/migrate.cc
-  cli/query.cc cli/upload.cc
+  cli/explain.cc cli/query.cc cli/upload.cc cli/support/grpc_plugins.cc
   cli/support/debug_upload.cc cli/delete.cc cli/support/perf_advice.cc cli/view.cc
   dep::grpc dep::pfm dep::protobuf dep::sqlite)
 set(BRAZIER_TESTS OFF)

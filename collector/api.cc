@@ -9,6 +9,7 @@
 #include "base/metrics.h"
 #include "collector/http/debug_file_routes.h"
 #include "collector/http/diff_export_route.h"
+#include "collector/http/findings_route.h"
 #include "collector/http/gzipped.h"
 #include "collector/http/otlp_route.h"
 #include "collector/http/pyroscope/connect.h"
@@ -83,6 +84,7 @@ constexpr Route kRoutes[] = {
     {"GET", "/api/v1/sandwich", Who::kUser, true, GetSandwich},
     {"GET", "/api/v1/diff", Who::kUser, true, GetDiff},
     {"GET", "/api/v1/diff/file", Who::kUser, true, GetDiffFile},
+    {"GET", "/api/v1/findings", Who::kUser, true, GetFindings},
     {"GET", "/api/v1/waits", Who::kUser, true, GetWaits},
     {"GET", "/api/v1/threads", Who::kUser, true, GetThreads},
     {"GET", "/api/v1/dump", Who::kUser, true, GetDump},

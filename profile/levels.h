@@ -3,6 +3,7 @@
 #pragma once
 
 #include "absl/strings/match.h"
+#include "profile/accounts.h"
 #include "profile/memory.h"
 #include "profile/profile.h"
 
@@ -15,6 +16,7 @@ inline bool IsLevel(absl::string_view event) {
   return absl::StartsWith(event, "inuse_") || absl::StartsWith(event, "goroutine") ||
          event == "threadcreate" || event == "live" || event == kRetained || event == kResident ||
          event == kResidentGrowth || event == kMemoryUsed || event == kMemoryLimit ||
+         event == kCpuLimit || event == kCpuThrottled || event == kCpusAllowed ||
          absl::EndsWith(event, kLevelSuffix);
 }
 

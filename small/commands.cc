@@ -20,6 +20,7 @@ int Refuse(const std::string& command, const Arguments& arguments) {
 
 }  // namespace
 
+int RunExplain(const Arguments& arguments) { return Refuse("explain", arguments); }
 int RunAnnotate(const Arguments& arguments) { return Refuse("annotate", arguments); }
 int RunView(const Arguments& arguments) { return Refuse("view", arguments); }
 int RunAgent(const Arguments& arguments) { return Refuse("agent", arguments); }

@@ -5,9 +5,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "agent/bpf/shared.h"
+#include "agent/capture/evidence.h"
 #include "agent/cgroups/transient_cgroup.h"
 #include "agent/containers/tasks.h"
 #include "agent/events/event_kind.h"
+#include "profile/accounts.h"
 #include "profile/dump.h"
 #include "profile/levels.h"
 #include "profile/merge.h"
@@ -30,6 +32,10 @@ absl::StatusOr<std::vector<std::string>> SeriesNames(const std::vector<std::stri
   }
   std::vector<std::string> names;
   for (const std::string& given : events) {
+    if (given == kAccounts) {
+      names.emplace_back(kMemoryUsed);
+      continue;
+    }
     ASSIGN_OR_RETURN(EventKind event, FindEvent(given));
     ASSIGN_OR_RETURN(event, ForSampling(std::move(event)));
     if (const auto same = std::ranges::find(names, event.name); same != names.end()) {
@@ -58,11 +64,13 @@ class PipelineCapture : public Capture {
  public:
   // There is a recording for each event.
   PipelineCapture(Owned owned, std::vector<std::unique_ptr<Recording>> recordings,
-                  std::vector<std::string> events, CapturePlan plan)
+                  std::vector<std::string> events, CapturePlan plan,
+                  std::map<std::string, std::string> notes)
       : owned_(std::move(owned)),
         recordings_(std::move(recordings)),
         events_(std::move(events)),
         plan_(std::move(plan)),
+        notes_(std::move(notes)),
         meter_(plan_.describe && TakesWholeCgroups(plan_.selection) ? plan_.selection : Selection{},
                plan_.describe),
         matched_(plan_.target.empty() || MatchesProcess(plan_.selection)) {}
@@ -89,6 +97,7 @@ class PipelineCapture : public Capture {
     end_ = absl::Now();
     for (const auto& recording : recordings_) recording->Stop();
     Profile profile = TakeAll(true);
+    profile.notes.insert(notes_.begin(), notes_.end());
     if (usage) profile.notes.merge(CpuNotes(*usage));
     return profile;
   }
@@ -133,6 +142,7 @@ class PipelineCapture : public Capture {
   const std::vector<std::unique_ptr<Recording>> recordings_;
   const std::vector<std::string> events_;
   const CapturePlan plan_;
+  const std::map<std::string, std::string> notes_;
   TargetWatch watch_{plan_.target, plan_.selection};
   CpuMeter meter_;
   bool matched_;
@@ -140,8 +150,12 @@ class PipelineCapture : public Capture {
 
 absl::StatusOr<std::unique_ptr<Capture>> Start(Pipeline& pipeline, Owned owned, CapturePlan plan,
                                                const CaptureSpec& spec) {
+  const bool evidence = spec.events == std::vector<std::string>{kEvidence};
+  const std::vector<std::string> events =
+      evidence ? std::vector<std::string>{kDumpEvent, kResident, "off-cpu", "cpu", kAccounts}
+               : spec.events;
   ASSIGN_OR_RETURN(std::vector<std::string> names,
-                   SeriesNames(spec.events, owned.pipeline ? kMaxOwnEvents : kMaxSharedEvents));
+                   SeriesNames(events, owned.pipeline ? kMaxOwnEvents : kMaxSharedEvents));
   // Children are found through each thread, which for a dump is worth doing only once.
   if (names == std::vector<std::string>{kDumpEvent} && !plan.selection.pids.empty()) {
     if (std::vector<int> all = ListProcesses(plan.selection); !all.empty())
@@ -154,12 +168,27 @@ absl::StatusOr<std::unique_ptr<Capture>> Start(Pipeline& pipeline, Owned owned, 
   options.max_bytes /= names.size();
   pipeline.Prepare(plan.selection);
   std::vector<std::unique_ptr<Recording>> recordings;
-  for (const std::string& event : spec.events) {
+  // Evidence is narrowed by what cannot be had, and says why.
+  const std::map<std::string, std::string> dispensable = {
+      {kDumpEvent, kWithoutDumps}, {kResident, kWithoutResident}, {"off-cpu", kWithoutWaits}};
+  std::map<std::string, std::string> notes;
+  for (const std::string& event : events) {
     options.event = event;
-    ASSIGN_OR_RETURN(recordings.emplace_back(), pipeline.Record(options));
+    absl::StatusOr<std::unique_ptr<Recording>> recording =
+        event == kAccounts ? RecordAccounts(plan.selection, TakesWholeCgroups(plan.selection))
+        : evidence && event == kDumpEvent ? RecordDumps(pipeline, options)
+                                          : pipeline.Record(options);
+    if (recording.ok()) {
+      recordings.push_back(*std::move(recording));
+    } else if (evidence && dispensable.contains(event)) {
+      notes[dispensable.at(event)] = std::string(recording.status().message());
+      std::erase(names, event);
+    } else {
+      return recording.status();
+    }
   }
   return std::make_unique<PipelineCapture>(std::move(owned), std::move(recordings),
-                                           std::move(names), std::move(plan));
+                                           std::move(names), std::move(plan), std::move(notes));
 }
 
 absl::StatusOr<std::unique_ptr<Pipeline>> StartPipeline(const CaptureSpec& spec,

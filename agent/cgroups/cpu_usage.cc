@@ -20,14 +20,20 @@ std::optional<int64_t> ReadNumber(const std::string& path, absl::string_view key
   return number;
 }
 
-double ReadLimit(const std::string& folder, bool v2) {
+}  // namespace
+
+double ReadCpuLimit(const std::string& folder, bool v2) {
   const auto quota = ReadNumber(folder + (v2 ? "/cpu.max" : "/cpu.cfs_quota_us"), "");
   if (quota.value_or(0) <= 0) return 0;
   const auto period = ReadNumber(folder + (v2 ? "/cpu.max" : "/cpu.cfs_period_us"), "", v2);
   return period.value_or(0) > 0 ? static_cast<double>(*quota) / *period : 0;
 }
 
-}  // namespace
+std::optional<absl::Duration> ReadThrottledTime(const std::string& folder, bool v2) {
+  const auto time = ReadNumber(folder + "/cpu.stat", v2 ? "throttled_usec" : "throttled_time");
+  if (!time) return std::nullopt;
+  return v2 ? absl::Microseconds(*time) : absl::Nanoseconds(*time);
+}
 
 std::optional<CpuReading> ReadCpu(const std::vector<Hierarchy>& hierarchies, int hierarchy,
                                   const Cgroup& cgroup) {
@@ -48,7 +54,7 @@ std::optional<CpuReading> ReadCpu(const std::vector<Hierarchy>& hierarchies, int
   const Cgroup top{0, SamePlace(*home, cgroup.folder, *limits)};
   reading.top = top.folder;
   WalkCgroups(top, [&](const Cgroup& next) {
-    const double limit = ReadLimit(next.folder, limits->v2());
+    const double limit = ReadCpuLimit(next.folder, limits->v2());
     if (next.folder == top.folder) reading.limit = limit;
     CpuReading::Quota& quota = reading.quotas[next.id] = {next.folder, limit};
     if (limit == 0) return true;

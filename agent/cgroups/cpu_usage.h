@@ -47,6 +47,11 @@ struct CpuUsage {
 std::optional<CpuReading> ReadCpu(const std::vector<Hierarchy>& hierarchies, int hierarchy,
                                   const Cgroup& cgroup);
 
+// Of one folder of the cpu controller. The limit is in cores, and 0 for none. The time is added up
+// over the CPUs on which the cgroup had work.
+double ReadCpuLimit(const std::string& folder, bool v2);
+std::optional<absl::Duration> ReadThrottledTime(const std::string& folder, bool v2);
+
 CpuUsage UsageBetween(const CpuReading& before, const CpuReading& after);
 
 }  // namespace brazier

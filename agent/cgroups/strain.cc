@@ -23,29 +23,6 @@ std::optional<int64_t> ReadFirstFigure(const std::string& path) {
   return number;
 }
 
-// Where the cgroup is in another hierarchy. Under v1 a runtime may have put it below another parent
-// there, and then only its processes can say where. Empty if it has no counterpart.
-std::string Counterpart(const Hierarchy& home, const Cgroup& cgroup, const Hierarchy& other) {
-  std::string same = SamePlace(home, cgroup.folder, other);
-  if (access(same.c_str(), F_OK) == 0) return same;
-  std::vector<int> members;
-  WalkCgroups(cgroup, [&](const Cgroup& next) {
-    if (members.empty()) members = CgroupProcesses(next);
-    return members.empty();
-  });
-  if (members.empty()) return "";
-  const std::string lines = ReadFile(absl::StrCat("/proc/", members[0], "/cgroup")).value_or("");
-  const std::string name = absl::StrCat("/", BaseName(cgroup.folder));
-  for (const absl::string_view line : absl::StrSplit(lines, '\n')) {
-    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3 || fields[0] != absl::StrCat(other.id)) continue;
-    const size_t at = (fields[2] + "/").rfind(name + "/");
-    if (at == std::string::npos) break;
-    return other.Find(fields[2].substr(0, at + name.size())).value_or(Cgroup()).folder;
-  }
-  return "";
-}
-
 std::optional<int64_t> ReadUsed(const MemoryCgroup& cgroup) {
   return ReadFirstFigure(cgroup.folder +
                          (cgroup.v2 ? "/memory.current" : "/memory.usage_in_bytes"));
@@ -57,7 +34,41 @@ std::optional<int64_t> ReadLimit(const MemoryCgroup& cgroup) {
   return limit < kNoLimit ? limit : std::nullopt;
 }
 
+std::string PathOfProcess(int pid, const Hierarchy& hierarchy) {
+  const std::string lines = ReadFile(absl::StrCat("/proc/", pid, "/cgroup")).value_or("");
+  for (const absl::string_view line : absl::StrSplit(lines, '\n')) {
+    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (fields.size() == 3 && fields[0] == absl::StrCat(hierarchy.id)) return fields[2];
+  }
+  return "";
+}
+
 }  // namespace
+
+std::string Counterpart(const Hierarchy& home, const Cgroup& cgroup, const Hierarchy& other) {
+  std::string same = SamePlace(home, cgroup.folder, other);
+  if (access(same.c_str(), F_OK) == 0) return same;
+  std::vector<int> members;
+  WalkCgroups(cgroup, [&](const Cgroup& next) {
+    if (members.empty()) members = CgroupProcesses(next);
+    return members.empty();
+  });
+  if (members.empty()) return "";
+  const std::string path = PathOfProcess(members[0], other);
+  const std::string name = absl::StrCat("/", BaseName(cgroup.folder));
+  const size_t at = (path + "/").rfind(name + "/");
+  if (at == std::string::npos) return "";
+  return other.Find(path.substr(0, at + name.size())).value_or(Cgroup()).folder;
+}
+
+Cgroup ContainerCgroupOf(const std::vector<Hierarchy>& hierarchies, int hierarchy, int pid) {
+  const auto home = std::ranges::find(hierarchies, hierarchy, &Hierarchy::id);
+  if (home == hierarchies.end()) return {};
+  const std::string path = PathOfProcess(pid, *home);
+  const std::string id = ParseCgroupPath(path).container_id;
+  if (id.empty()) return {};
+  return home->Find(path.substr(0, path.find('/', path.find(id)))).value_or(Cgroup());
+}
 
 MemoryCgroup MemoryCgroup::Of(const std::vector<Hierarchy>& hierarchies, int hierarchy,
                               const Cgroup& cgroup) {

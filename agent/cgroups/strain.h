@@ -25,6 +25,13 @@ struct StrainReading {
 StrainReading ReadStrain(const std::vector<Hierarchy>& hierarchies, int hierarchy,
                          const Cgroup& cgroup);
 
+// Where the cgroup is in another hierarchy. Under v1 a runtime may have put it below another parent
+// there, and then only its processes can say where. Empty if it has no counterpart.
+std::string Counterpart(const Hierarchy& home, const Cgroup& cgroup, const Hierarchy& other);
+
+// The topmost cgroup of the process's container. Its folder is empty if we cannot see one.
+Cgroup ContainerCgroupOf(const std::vector<Hierarchy>& hierarchies, int hierarchy, int pid);
+
 // In bytes, by kind.
 struct MemoryUse {
   int64_t anonymous = 0;

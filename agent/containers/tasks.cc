@@ -5,6 +5,7 @@
 #include <climits>
 #include <map>
 #include <set>
+#include <sstream>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/numbers.h"
@@ -186,6 +187,12 @@ std::optional<absl::Duration> ProcessCpuTime(int pid) { return CpuTime(ReadProc(
 
 std::optional<absl::Duration> ThreadCpuTime(int pid, int tid) {
   return CpuTime(ReadProc(pid, absl::StrCat("task/", tid, "/stat")));
+}
+
+int64_t AnonymousMemory(int pid) {
+  int64_t size = 0, resident = 0, shared = 0;
+  std::istringstream(ReadProc(pid, "statm")) >> size >> resident >> shared;
+  return (resident - shared) * getpagesize();
 }
 
 ContainerRef ParseProcessCgroups(absl::string_view text) {

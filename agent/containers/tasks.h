@@ -39,6 +39,9 @@ std::vector<int> ListProcesses(const Selection& selection);
 std::optional<absl::Duration> ProcessCpuTime(int pid);
 std::optional<absl::Duration> ThreadCpuTime(int pid, int tid);
 
+// Its resident memory that no file backs, in bytes; 0 if it is gone.
+int64_t AnonymousMemory(int pid);
+
 // From the text of /proc/PID/cgroup: on a hybrid machine any line may be the one that names it.
 ContainerRef ParseProcessCgroups(absl::string_view text);
 ContainerRef ContainerOfProcess(int pid);

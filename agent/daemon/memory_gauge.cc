@@ -1,27 +1,8 @@
 #include "agent/daemon/memory_gauge.h"
 
 #include "absl/time/clock.h"
-#include "profile/memory.h"
 
 namespace brazier {
-
-void AddMemoryUse(const MemoryUse& use, const Labels& labels, int64_t time, Profile& profile) {
-  const auto add = [&](const char* event, const char* name, int64_t bytes) {
-    if (bytes <= 0) return;
-    const FrameId frame =
-        profile.AddFrame({.name = profile.AddString(name), .kind = FrameKind::kState});
-    profile.samples.push_back(
-        {.time = time,
-         .weight = bytes,
-         .stack = profile.AddStack({frame}),
-         .series = profile.AddSeries({.event = event, .unit = "bytes", .labels = labels})});
-  };
-  add(kMemoryUsed, "[anonymous]", use.anonymous);
-  add(kMemoryUsed, "[files]", use.files);
-  add(kMemoryUsed, "[shared]", use.shared);
-  add(kMemoryUsed, "[kernel memory]", use.kernel);
-  add(kMemoryLimit, "[limit]", use.limit);
-}
 
 Profile MemoryGauge::Read() {
   Profile profile;
@@ -31,16 +12,23 @@ Profile MemoryGauge::Read() {
   for (Candidate& found : scope_.Containers()) {
     const std::string& id = found.ref.container_id;
     if (id.empty()) continue;
-    Container& container = containers_[id] = std::move(earlier[id]);
-    if (container.cgroup.folder.empty())
-      container.cgroup = MemoryCgroup::Of(hierarchies_, hierarchy_, found.cgroup);
-    container.use = container.cgroup.Read();
+    containers_.insert(earlier.extract(id));
+    auto known = containers_.find(id);
+    // A new container's cgroups are not all there at once.
+    if (known == containers_.end() || !known->second.use) {
+      known = containers_.insert_or_assign(id, Container{{hierarchies_, hierarchy_, found.cgroup}})
+                  .first;
+    }
+    Container& container = known->second;
+    container.use = container.accounts.ReadMemory();
     // One that has ended may leave its cgroup and its files behind, and a sandbox is never named.
     if (!container.use || container.use->anonymous == 0 || scope_.AwaitsNames(found.labels))
       continue;
     // One series across restarts, or a minute with one would add up two containers and two limits.
     if (found.labels.contains("container")) found.labels.erase("container_id");
-    AddMemoryUse(*container.use, found.labels, profile.start_time, profile);
+    const Reading reading = {profile, found.labels, profile.start_time};
+    reading.Add(*container.use);
+    container.accounts.AddCpuLimit(reading);
   }
   return profile;
 }
@@ -49,7 +37,7 @@ std::optional<MemoryUse> MemoryGauge::UseOf(const std::string& container_id) {
   if (!containers_.contains(container_id)) Read();
   const auto found = containers_.find(container_id);
   if (found == containers_.end()) return std::nullopt;
-  const std::optional<MemoryUse> now = found->second.cgroup.Read();
+  const std::optional<MemoryUse> now = found->second.accounts.ReadMemory();
   return now ? now : found->second.use;
 }
 

@@ -2,18 +2,19 @@
 
 #include <map>
 
-#include "agent/cgroups/strain.h"
+#include "agent/cgroups/accounts.h"
 #include "agent/daemon/scope.h"
 
 namespace brazier {
 
-// Reads each container's use of memory, and its limit. Not thread-safe.
+// Reads each container's use of memory, and its limits. Not thread-safe.
 class MemoryGauge {
  public:
   // `hierarchy` is that of the scope's selection. The scope must outlive it.
   MemoryGauge(Scope& scope, int hierarchy) : scope_(scope), hierarchy_(hierarchy) {}
 
-  // A snapshot of memory_used, with a stack for each kind, and of memory_limit.
+  // A snapshot of memory_used, with a stack for each kind, and of memory_limit. Under a CPU limit,
+  // also of cpu_limit and cpu_throttled.
   Profile Read();
 
   // As it is now or, if its cgroup has gone, as it last was.
@@ -21,7 +22,7 @@ class MemoryGauge {
 
  private:
   struct Container {
-    MemoryCgroup cgroup;
+    CgroupAccounts accounts;
     std::optional<MemoryUse> use;
   };
 
@@ -30,8 +31,5 @@ class MemoryGauge {
   const std::vector<Hierarchy> hierarchies_ = ReadHierarchies();
   std::map<std::string, Container> containers_;  // by id
 };
-
-// Adds those samples of one container.
-void AddMemoryUse(const MemoryUse& use, const Labels& labels, int64_t time, Profile& profile);
 
 }  // namespace brazier

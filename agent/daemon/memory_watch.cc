@@ -170,7 +170,7 @@ bool MemoryWatch::Seal(const Incident& incident, bool last_try) {
                        [&](int64_t taken, int) { return taken < time; }),
           capture);
   }
-  if (incident.use) AddMemoryUse(*incident.use, labels, time, capture);
+  if (incident.use) Reading{capture, labels, time}.Add(*incident.use);
   if (absl::StatusOr<Profile> cpu = cpu_.LookBack(target, absl::Now() - kill.time + kCpuBeforeKill);
       cpu.ok()) {
     std::erase_if(cpu->samples, [time](const Sample& sample) { return sample.time > time; });

@@ -3,6 +3,7 @@
 #include "absl/strings/str_format.h"
 #include "agent/containers/labeller.h"
 #include "base/units.h"
+#include "profile/accounts.h"
 #include "profile/memory.h"
 #include "profile/selector.h"
 
@@ -38,21 +39,12 @@ Excess Measure(const CpuUsage& usage, const TriggerOptions& options) {
   return worst;
 }
 
-// The least reading of each third leaves out what a collector frees again. Growth is steady if it
-// goes on in both halves.
-Excess MeasureGrowth(const std::vector<int64_t>& sizes, int64_t limit,
+Excess MeasureGrowth(const std::vector<double>& sizes, int64_t limit,
                      const TriggerOptions& options) {
-  constexpr size_t kThird = kGrowthReadings / 3;
-  if (sizes.size() < kGrowthReadings || limit == 0) return {};
-  double least[3];
-  for (size_t i = 0; i < 3; ++i)
-    least[i] =
-        static_cast<double>(*std::min_element(&sizes[i * kThird], &sizes[i * kThird] + kThird));
-  const double growth = least[2] - least[0];
-  if (growth <= 0 || std::min(least[1] - least[0], least[2] - least[1]) < growth / 4) return {};
+  const double growth = sizes.size() < kGrowthReadings || limit == 0 ? 0 : SteadyGrowth(sizes);
+  if (growth == 0) return {};
   const absl::Duration left =
-      2 * kThird * options.window *
-      (static_cast<double>(std::max<int64_t>(limit - sizes.back(), 0)) / growth);
+      options.window * (std::max(static_cast<double>(limit) - sizes.back(), 0.0) / growth);
   if (left >= options.oom_within) return {};
   return {.ratio = absl::FDivDuration(options.oom_within, left + absl::Seconds(1)),
           .reason = absl::StrFormat("grows steadily, and would reach its memory limit of %s in %s",
@@ -75,15 +67,16 @@ std::optional<CaptureRequest> Triggers::Check(absl::Time now,
                                               const std::vector<Observation>& observations) {
   std::erase_if(cooling_until_, [&](const auto& entry) { return entry.second <= now; });
   const std::map<std::string, CpuReading> previous = std::exchange(previous_, {});
-  std::map<std::string, std::vector<int64_t>> sizes = std::exchange(sizes_, {});
+  std::map<std::string, std::vector<double>> sizes = std::exchange(sizes_, {});
   const Labels* culprit = nullptr;
   Excess worst;
   for (const auto& [labels, reading, memory] : observations) {
     const std::string& id = LabelValue(labels, "container_id");
     previous_[id] = reading;
-    std::vector<int64_t>& its_sizes = sizes_[id] = std::move(sizes[id]);
+    std::vector<double>& its_sizes = sizes_[id] = std::move(sizes[id]);
     if (its_sizes.size() == kGrowthReadings) its_sizes.erase(its_sizes.begin());
-    if (memory) its_sizes.push_back(memory->anonymous + memory->shared + memory->kernel);
+    if (memory)
+      its_sizes.push_back(static_cast<double>(memory->anonymous + memory->shared + memory->kernel));
     if (!previous.contains(id) || cooling_until_.contains(DisplayName(labels))) continue;
     Excess excess = Measure(UsageBetween(previous.at(id), reading), options_);
     if (Excess growth = MeasureGrowth(its_sizes, memory ? memory->limit : 0, options_);

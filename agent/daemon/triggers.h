@@ -30,9 +30,9 @@ class Triggers {
 
  private:
   const TriggerOptions options_;
-  std::map<std::string, CpuReading> previous_;         // by container id
-  std::map<std::string, std::vector<int64_t>> sizes_;  // the last readings of memory, likewise
-  std::map<std::string, absl::Time> cooling_until_;    // by name
+  std::map<std::string, CpuReading> previous_;        // by container id
+  std::map<std::string, std::vector<double>> sizes_;  // the last readings of memory, likewise
+  std::map<std::string, absl::Time> cooling_until_;   // by name
   absl::Time busy_until_;
 };
 

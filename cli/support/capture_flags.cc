@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/capture/agent_client.h"
+#include "agent/capture/capture_loop.h"
 #include "base/log.h"
 #include "cli/support/event_flags.h"
 #include "cli/support/sampling_flags.h"
@@ -55,6 +56,19 @@ absl::StatusOr<std::unique_ptr<Capture>> CaptureFlags::Start() const {
   RETURN_IF_ERROR(agent.status());
   LogDebug("sampling through the agent in %s", state_dir_);
   return StartAgentCapture(*std::move(agent), spec);
+}
+
+absl::StatusOr<Profile> CaptureFlags::Take(StopSignal& stop) const {
+  ASSIGN_OR_RETURN(const std::unique_ptr<Capture> capture, Start());
+  LogInfo("sampling for %s; Ctrl-C ends that sooner", absl::FormatDuration(spec.duration));
+  CaptureLoop loop = {.duration = spec.duration, .interval = absl::Milliseconds(500)};
+  loop.rest = [&](absl::Duration wait) { return !stop.Wait(wait); };
+  Profile profile;
+  RETURN_IF_ERROR(loop.Gather(*capture, spec.recording.max_bytes, profile));
+  if (!loop.state.matched && profile.samples.empty()) return NothingMatched(spec.target);
+  if (!loop.state.ended.empty()) LogInfo("%s", loop.state.ended);
+  capture->RenameFromDownloads(profile);
+  return profile;
 }
 
 absl::StatusOr<Profile> CaptureFlags::LookBack(absl::Duration length) const {

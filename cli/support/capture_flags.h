@@ -6,6 +6,7 @@
 
 #include "agent/capture/capture.h"
 #include "agent/control/channel.h"
+#include "base/stop_signal.h"
 #include "cli/support/filter_flags.h"
 #include "cli/support/flags.h"
 
@@ -16,7 +17,7 @@ class CaptureFlags {
   // Declares the target's, the recording's and the pipeline's flags, -d, --state-dir and
   // --no-agent.
   explicit CaptureFlags(Flags& flags);
-  // For one event that takes no time, without the recording's flags and -d.
+  // For one event, without the recording's flags and -d.
   CaptureFlags(Flags& flags, const char* event);
   CaptureFlags(const CaptureFlags&) = delete;
   CaptureFlags& operator=(const CaptureFlags&) = delete;
@@ -24,6 +25,9 @@ class CaptureFlags {
   // Uses the agent if one is running, unless --no-agent or a flag of the pipeline was given, or
   // it cannot take the capture.
   absl::StatusOr<std::unique_ptr<Capture>> Start() const;
+
+  // A whole capture of the spec's duration, or until the signal.
+  absl::StatusOr<Profile> Take(StopSignal& stop) const;
 
   // Fails without an agent.
   absl::StatusOr<Profile> LookBack(absl::Duration length) const;

@@ -1,2 +1,2 @@
-brazier_library(routes formats ingest query ui)
+brazier_library(routes formats ingest query stored_findings ui)
 brazier_subfolders()

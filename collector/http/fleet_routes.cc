@@ -15,10 +15,6 @@ namespace {
 constexpr size_t kMaxOrderBytes = 32 << 10;
 constexpr Millis kUsualWindow = 10 * kSecond;
 
-bool IsOomKill(const CombinedCapture& capture) {
-  return capture.origin == CapturePart::Origin::kTrigger && capture.reason.starts_with(kOomKill);
-}
-
 Json CaptureJson(const CombinedCapture& capture, Millis now) {
   using enum CapturePart::State;
   using enum CapturePart::Origin;
@@ -44,7 +40,7 @@ Json CaptureJson(const CombinedCapture& capture, Millis now) {
                {"nodes", capture.nodes},
                {"labels", capture.KnownLabels()}};
   if (!capture.reason.empty()) json["reason"] = capture.reason;
-  if (IsOomKill(capture)) json["oom"] = true;
+  if (capture.IsOomKill()) json["oom"] = true;
   if (!capture.error.empty()) json["error"] = capture.error;
   return json;
 }
@@ -201,7 +197,7 @@ Answer GetCaptures(Call& call) {
   Json json = Json::array();
   for (const CombinedCapture& capture : captures) {
     if (json.size() == limit || !selector.Matches(capture.KnownLabels())) continue;
-    if (!only.empty() && !IsOomKill(capture)) continue;
+    if (!only.empty() && !capture.IsOomKill()) continue;
     ASSIGN_OR_RETURN(const bool visible, call.MaySee(capture));
     if (visible) json.push_back(CaptureJson(capture, call.now));
     RETURN_IF_ERROR(ReserveMemory());

@@ -169,6 +169,45 @@ paths:
         "200":
           description: The map
           content: {application/json: {schema: {$ref: "#/components/schemas/HeatMap"}}}
+  /api/v1/findings:
+    parameters: *samples
+    get:
+      summary: What is wrong with the selected containers, or in a capture
+      description: |
+        It reads every event that its rules need. Of the filters, only `own` and `library` apply.
+      parameters:
+        - {name: format, in: query, schema: {enum: [json, text], default: json}}
+      responses:
+        "200":
+          description: The weightiest first. docs/explain.md has the fields
+          content:
+            text/plain: {}
+            application/json:
+              schema:
+                type: object
+                required: [findings, checked, not_checked, notes]
+                properties:
+                  findings:
+                    type: array
+                    items:
+                      type: object
+                      required: [kind, summary, next, labels, proof]
+                      properties:
+                        kind:
+                          enum: [cpu, throttled, run-queue, gc, lock, deadlock, network, disk, stall,
+                                 memory-growth, oom-kill, regression]
+                        summary: {type: string}
+                        detail: {type: string}
+                        function: {type: string}
+                        file: {type: string}
+                        line: {type: integer}
+                        next: {type: string}
+                        labels: {type: object, additionalProperties: {type: string}}
+                        other_pods: {type: array, items: {type: string}}
+                        proof: {type: object, required: [query, event, from, until]}
+                  checked: {type: array, items: {type: string}}
+                  not_checked: {type: array, items: {type: object, required: [what, why]}}
+                  notes: {type: array, items: {type: string}}
   /api/v1/waits:
     parameters: *samples
     get:

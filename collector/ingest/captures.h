@@ -7,6 +7,7 @@
 
 #include "collector/ingest/agents.h"
 #include "collector/ingest/write_queue.h"
+#include "profile/memory.h"
 
 namespace brazier {
 
@@ -17,6 +18,8 @@ struct CombinedCapture : CapturePart {
 
   // Its labels, and the labels that its selector fixes.
   Labels KnownLabels() const;
+
+  bool IsOomKill() const { return origin == Origin::kTrigger && reason.starts_with(kOomKill); }
 };
 
 // Newest first. With an `id`, that one or none.

@@ -63,10 +63,10 @@ void Group(const Profile& profile, const std::vector<Member>& members, DumpedPro
 
 }  // namespace
 
-std::vector<DumpedProcess> GroupDump(const Profile& profile) {
+std::vector<DumpedProcess> GroupDump(const Profile& profile, absl::Span<const Sample> samples) {
   constexpr int64_t kNanosPerMilli = 1'000'000;
   std::map<std::pair<std::string, int32_t>, std::vector<Member>> by_process;  // and by node
-  for (const Sample& sample : profile.samples) {
+  for (const Sample& sample : samples) {
     const Series& series = profile.series(sample.series);
     if (series.event != kDumpEvent) continue;
     const Thread& thread = profile.thread(sample.thread);

@@ -31,7 +31,7 @@ struct DumpedProcess {
       deadlocks;  // each waits for the next, and the last for the first
 };
 
-// They refer to the profile.
-std::vector<DumpedProcess> GroupDump(const Profile& profile);
+// They refer to the profile, and to these samples of it.
+std::vector<DumpedProcess> GroupDump(const Profile& profile, absl::Span<const Sample> samples);
 
 }  // namespace brazier

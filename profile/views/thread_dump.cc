@@ -221,14 +221,14 @@ Json GroupJson(const Profile& profile, const Group& group) {
 
 std::string DumpAsText(const Profile& profile) {
   Text text(profile);
-  for (const DumpedProcess& process : GroupDump(profile)) text.Add(process);
+  for (const DumpedProcess& process : GroupDump(profile, profile.samples)) text.Add(process);
   for (const std::string& caveat : Caveats(profile)) text.Line("Note: ", caveat);
   return text.Take();
 }
 
 std::string DumpAsJson(const Profile& profile) {
   Json json = {{"processes", Json::array()}, {"notes", Caveats(profile)}};
-  for (const DumpedProcess& process : GroupDump(profile)) {
+  for (const DumpedProcess& process : GroupDump(profile, profile.samples)) {
     Json& entry = json["processes"].emplace_back(Json{{"pid", process.pid},
                                                       {"labels", *process.labels},
                                                       {"deadlocks", Json::array()},

@@ -181,6 +181,8 @@ def test_the_plugins_other_commands(site):
     assert "faults," in counts.stdout + counts.stderr
     assert "serve_search" in site.plugin("top", "shop/search", "--children", "-d", "3s").stdout
     assert "pod search" in site.plugin("dump", "shop/search").stdout
+    assert "Checked: busy cores" in site.plugin("explain", "shop/search", "-d", "3s").stdout
+    assert json.loads(site.plugin("explain", "-n", "shop", "--json").stdout)["checked"]
     assert "page-faults" in site.plugin("list", "shop/search").stdout
     waits = site.plugin("deploy/cart", "-n", "shop", "-e", "wall", "-d", "2s", "--via", "agent",
                         "--format", "svg")

@@ -79,7 +79,7 @@ def test_a_clone_follows_the_readme_and_installs(fresh_root):
 
     fresh_root.run("cd brazier && scripts/demo --once >&2")
     drawn = frames((fresh_root.folder / "root/brazier/demo.svg").read_text())
-    assert all(name in drawn for name in ("orders-db", "sqlite3_step", "log-parser", "perl_run"))
+    assert all(name in drawn for name in ("orders-db", "sqlite3_step", "rebuildIndex"))
     fresh_root.run(f"cd brazier && scripts/test {SELECTION} >&2")
 
     fresh_root.run("cmake --install brazier/build >&2 && rm -r brazier")

@@ -1,5 +1,6 @@
 """What scripts/demo runs as root. With --once it prints an SVG and exits."""
 
+import json
 import shutil
 import signal
 import sys
@@ -11,26 +12,32 @@ from pathlib import Path
 from rigs.agent import Agent
 from rigs.collector import Collector
 from rigs.containers import Containers
-from rigs.program import wait_for
+from rigs.program import brazier, wait_for
+from rigs.troubles import gunicorn, node, php, serving
 
-# Debian's own builds, without frame pointers, at paths that only the containers have.
-WORKLOADS = {
-    "orders-db": ("sqlite3", ":memory:", """
-        WITH RECURSIVE forever(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM forever)
-        SELECT count(*) FROM forever WHERE (
-          SELECT count(DISTINCT json_extract(
-            json_object('sku', printf('%s-%d', hex(randomblob(4)), n + value)), '$.sku'))
-          FROM generate_series(1, 5000)) < 0"""),
-    "log-parser": ("perl", "-e", r"""
-        while (1) {
-          my %hits;
-          for (1 .. 20000) {
-            my $line = sprintf "GET /item/%d %d", rand 5000, rand 900;
-            $hits{$1} += $2 if $line =~ m{/(\w+/\d+) (\d+)};
-          }
-          my $report = join ",", sort { $hits{$b} <=> $hits{$a} } keys %hits;
-        }"""),
-}
+# Debian's own build, without frame pointers, at a path that only its container has.
+COUNTING = """
+    WITH RECURSIVE forever(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM forever)
+    SELECT count(*) FROM forever WHERE (
+      SELECT count(DISTINCT json_extract(
+        json_object('sku', printf('%s-%d', hex(randomblob(4)), n + value)), '$.sku'))
+      FROM generate_series(1, 5000)) < 0"""
+
+# Each pod's server, and what is wrong with it.
+SERVERS = {"ledger": (gunicorn, "lock"), "cart": (node, "stall"), "stock": (php, "")}
+AWAITED = {("ledger", "lock"), ("orders-db", "throttled")}
+
+
+def limit_cpu(spec):
+    spec["linux"]["resources"] = {"cpu": {"quota": 10_000}}
+
+
+def name_pods(pods, logs):
+    """Gives the words that run a command where `logs` is the kubelet's folder, which has names."""
+    for name, container in pods.items():
+        (logs / f"pods/shop_{name}_{container.pod_uid}").mkdir(parents=True)
+        (logs / f"containers/{name}_shop_app-{container.id}.log").mkdir(parents=True)
+    return ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /var/log && exec "$@"', logs]
 
 
 def main(once):
@@ -40,24 +47,34 @@ def main(once):
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="brazier-demo-")))
         containers = Containers(folder)
         cleanup.callback(containers.close)
-        for name, (program, *arguments) in WORKLOADS.items():
-            containers.run([f"/app/{name}", *arguments], {f"/app/{name}": shutil.which(program)})
+        pods = {name: cleanup.enter_context(serving(containers, *server)).container
+                for name, server in SERVERS.items()}
+        pods["orders-db"] = containers.run(["/app/orders-db", ":memory:", COUNTING],
+                                           {"/app/orders-db": shutil.which("sqlite3")},
+                                           edit=limit_cpu)
         collector = Collector(folder / "collector", host="127.0.0.1")
         cleanup.callback(collector.kill)
         collector.start()
-        agent = Agent(folder / "agent", collector.grpc, "--cgroup", containers.cgroup, "-F", "99")
+        agent = Agent(folder / "agent", collector.grpc, "--cgroup", containers.cgroup, "-F", "99",
+                      "--off-cpu", prefix=name_pods(pods, folder / "log"))
         cleanup.callback(agent.kill)
         agent.ready()
+        started = time.monotonic()
 
-        def has(name):
+        def explained():
             for container in containers.started:
                 assert container.process.poll() is None, container.log.read_text()
-            return sum(collector.folded(query=f'{{process="{name}"}}').values()) >= 200
+            time.sleep(0.5)
+            answer = json.loads(brazier("explain", "{}", "--url", collector.url, "--json").stdout)
+            found = {(each["labels"].get("pod"), each["kind"]) for each in answer["findings"]}
+            # A stall has to recur.
+            return found >= AWAITED and time.monotonic() - started > 6
 
-        wait_for(lambda: all(map(has, WORKLOADS)), "the first samples", 240)
+        wait_for(explained, "the first findings", 240)
+        print(brazier("explain", "{}", "--url", collector.url).stdout, file=sys.stderr)
         if once:
             return print(collector.get("profile", format="svg").decode(), end="")
-        print(f"The two containers' flame graphs are at {collector.url}")
+        print(f"The shop's findings and flame graphs are at {collector.url}")
         print("Ctrl-C ends the demo.", flush=True)
         while agent.process.poll() is None:
             time.sleep(1)

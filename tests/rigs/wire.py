@@ -76,8 +76,9 @@ def content_of(samples):
             content.sample_count.append(1)
             content.sample_weight.append(sample.weight)
     for stack in stacks:
-        content.stack_sizes.append(len(stack.split(";")))
-        content.stack_frames.extend(number(frames, frame) for frame in stack.split(";"))
+        names = stack.split(";") if stack else []
+        content.stack_sizes.append(len(names))
+        content.stack_frames.extend(number(frames, frame) for frame in names)
     for frame in frames:
         incomplete = frame.startswith("[incomplete")
         name, _, line = (frame, "", "") if incomplete else frame.partition(":")

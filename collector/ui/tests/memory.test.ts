@@ -9,6 +9,7 @@ test("an OOM kill is marked under its limit, and leads to its request", async (p
   await shows(page.getByRole("note"), /limit of 200.0 MiB. In use: [^]*What a spike was/);
   await settled(page);
   assert.ok((await matched(page, "export_all")) > 70);
+  await shows(panel(page, "Findings"), /Out of memory: spike [^]* export_all.* took/);
 
   await link(page, "Table").click();
   await shows(page.getByRole("row").filter({ hasText: "export_all" }), /1\d\d MiB/);
@@ -17,4 +18,12 @@ test("an OOM kill is marked under its limit, and leads to its request", async (p
 
   await link(page, "Captures").click();
   await shows(panel(page, "Captures"), /OOM kill: spike \(PID \d+\) was killed/);
+});
+
+test("Overview flags a container that has a finding, and leads to its proof", async (page, world) => {
+  await visit(page, world.killedUrl, "overview");
+  await panel(page, "Usage").getByRole("link", { name: "oom-kill" }).click();
+  await shows(page.getByRole("note"), /OOM kill: spike/);
+  await settled(page);
+  assert.ok((await matched(page, "export_all")) > 70);
 });

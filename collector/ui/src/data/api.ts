@@ -230,6 +230,24 @@ export interface Agent extends Quality, Delivery {
   spool_bytes: number;
 }
 
+/** Stored samples. */
+export interface Proof {
+  query: string;
+  from: number;
+  until: number;
+  capture?: string;
+}
+
+export interface Finding {
+  kind: string;
+  summary: string;
+  detail?: string;
+  next: string;
+  labels: Labels;
+  other_pods?: string[];
+  proof: Proof & { event: string; base?: Proof };
+}
+
 /** The answer of each route. `values` takes a label's `name`, and `capture` an `id`. */
 export interface Routes {
   status: Status;
@@ -239,6 +257,7 @@ export interface Routes {
   tree: Graph;
   timeline: Timeline;
   heatmap: HeatMap;
+  findings: { findings: Finding[] };
   waits: { seconds: Counts };
   threads: Threads;
   dump: { text: string };

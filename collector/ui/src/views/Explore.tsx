@@ -1,3 +1,4 @@
+import { Findings } from "../components/Findings";
 import { MemoryCaption, MemoryUse } from "../components/Memory";
 import { Timeline } from "../components/Timeline";
 import { ScopeGraph } from "../flame/FlamePanel";
@@ -11,6 +12,7 @@ export function Explore({ scope }: { scope: Scope }) {
   const snapshot = scope.capture && /^(retained|resident|memory_)/.test(scope.event);
   return (
     <>
+      <Findings scope={scope} />
       <MemoryUse scope={scope} onSelect={select} />
       {scope.timed && !snapshot && scope.event !== "memory_used" && (
         <div class="panel">

@@ -10,12 +10,13 @@ import {
 } from "../components/cells";
 import { Coverage } from "../components/Caveats";
 import { Link, Segments } from "../components/controls";
+import { Flags, useFindings } from "../components/Findings";
 import { List } from "../components/List";
 import { NoSamples } from "../components/NoSamples";
 import { Quality } from "../components/Quality";
 import { Answer, Empty, Panel } from "../components/states";
 import { Chart, useMarks } from "../components/Timeline";
-import type { Labels, Timeline } from "../data/api";
+import type { Finding, Labels, Timeline } from "../data/api";
 import { havingLabel, withLabels } from "../data/selector";
 import { remainder, sumOfSeries } from "../data/timelines";
 import { useApp } from "../state/context";
@@ -78,7 +79,13 @@ function PlaceLink({ names, labels }: { names: string[]; labels: Labels }) {
   );
 }
 
-function Places({ timeline, names, scope }: { timeline: Timeline; names: string[]; scope: Scope }) {
+function Places(props: {
+  timeline: Timeline;
+  names: string[];
+  scope: Scope;
+  findings?: Finding[];
+}) {
+  const { timeline, names, scope, findings = [] } = props;
   const all = timeline.series.reduce((sum, { total }) => sum + total, 0);
   return (
     <div class="scroll">
@@ -95,7 +102,12 @@ function Places({ timeline, names, scope }: { timeline: Timeline; names: string[
         <tbody>
           {timeline.series.map(({ labels, other, total, values }) => (
             <tr key={JSON.stringify([labels, other])}>
-              <td>{other ? "All others" : <PlaceLink names={names} labels={labels} />}</td>
+              <td>
+                <div class="flagged">
+                  {other ? "All others" : <PlaceLink names={names} labels={labels} />}
+                  <Flags findings={findings} labels={labels} />
+                </div>
+              </td>
               <td class="optional">
                 <Sparkline values={values} />
               </td>
@@ -265,6 +277,7 @@ export function Overview({ scope }: { scope: Scope }) {
   const labels = useQuery("labels", scope.selection);
   const present = labels.data ?? [];
   const hasEndpoints = present.includes("endpoint");
+  const findings = useFindings(scope);
   const levels = levelsOf(present);
   const chosen = [state.by, ...FIRST_CHOICES].map((by) =>
     levels.find((one) => one.labels[0] === by),
@@ -300,6 +313,7 @@ export function Overview({ scope }: { scope: Scope }) {
                 timeline={data}
                 names={timeline.asked?.group_by?.split(",") ?? names}
                 scope={scope}
+                findings={findings}
               />
             </Panel>
             <Hottest scope={scope} present={present} />

@@ -68,6 +68,7 @@ export class LocalSource implements Source {
     },
     captures: () => this.profiles.map((_, i) => this.capture(String(i + 1))).reverse(),
     capture: (params) => this.capture(params.id ?? ""),
+    findings: () => ({ findings: [] }),
     agents: () => [],
     losses: () => [],
     damage: () => [],

@@ -1,0 +1,151 @@
+#include "profile/findings/explain.h"
+
+#include "absl/strings/match.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/output.h"
+#include "cli/commands.h"
+#include "cli/support/capture_flags.h"
+#include "cli/support/collector_client.h"
+#include "cli/support/inputs.h"
+#include "cli/support/sampling_flags.h"
+#include "profile/accounts.h"
+#include "profile/findings/evidence.h"
+#include "profile/findings/regression.h"
+#include "profile/findings/wording.h"
+#include "profile/formats/data.h"
+#include "profile/memory.h"
+#include "profile/merge.h"
+#include "profile/sums.h"
+
+namespace brazier {
+namespace {
+
+constexpr absl::Duration kUsualLength = absl::Seconds(15);
+constexpr absl::Duration kLeakHunt = absl::Seconds(20);
+
+struct Explained {
+  Profile evidence;
+  findings::Explanation explanation;
+};
+
+absl::StatusOr<Explained> ExplainLive(CaptureFlags& wanted, bool may_probe) {
+  const OwnCodeRules& rules = wanted.filters.filter.rules;
+  StopSignal stop;
+  ASSIGN_OR_RETURN(Profile evidence, wanted.Take(stop));
+  findings::Explanation explanation = findings::Explain(evidence, rules);
+  if (explanation.growing.empty() || !may_probe || stop.Wait(absl::ZeroDuration()))
+    return Explained{std::move(evidence), std::move(explanation)};
+
+  LogInfo("its memory grows steadily; probes will show who keeps it");
+  wanted.spec.events = {kRetained, kAccounts};
+  wanted.spec.duration = kLeakHunt;
+  const absl::StatusOr<Profile> retained = wanted.Take(stop);
+  if (retained.ok()) {
+    Merge(*retained, evidence);
+    explanation = findings::Explain(evidence, rules);
+  } else {
+    explanation.remarks.push_back(
+        absl::StrCat("Nothing shows what stays allocated: ", retained.status().message(), "."));
+  }
+  return Explained{std::move(evidence), std::move(explanation)};
+}
+
+absl::Status CompareWith(const std::string& base, const OwnCodeRules& rules, Explained& explained) {
+  ASSIGN_OR_RETURN(Profile before, Inputs("").Read({base}));
+  Profile after;
+  Merge(explained.evidence, after);
+  const auto cores = [](Profile& profile) {
+    KeepEvent(profile, "cpu");
+    const auto length = static_cast<double>(profile.end_time - profile.start_time);
+    return length > 0 ? findings::Weight(profile.samples) / length : 0;
+  };
+  const findings::CpuUse was = {before, cores(before)}, is = {after, cores(after)};
+  findings::Explanation& explanation = explained.explanation;
+  if (was.cores == 0 || is.cores == 0) {
+    explanation.why_not[findings::Subject::kBaseline] = "each side needs CPU samples, with times";
+    return absl::OkStatus();
+  }
+  explanation.checked.insert(findings::Subject::kBaseline);
+  if (auto finding = findings::FindRegression(was, is, std::string(BaseName(base)), rules))
+    explanation.findings.push_back(*std::move(finding));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+int RunExplain(const Arguments& arguments) {
+  Flags flags("explain", "Says why a target is slow, stuck or growing.");
+  std::vector<std::string> words;
+  std::string base, output;
+  bool json = false, no_probes = false;
+  CollectorClient::Parameters parameters;
+  flags.Positional("FILE|SELECTOR", &words, "A profile, or what a collector has stored");
+  CaptureFlags live(flags, kEvidence);
+  AddDurationFlag(flags, &live.spec.duration);
+  flags.Add("--json", &json, "Print JSON");
+  flags.Add("--no-probes", &no_probes, "Do not go on to a retained capture if memory grows");
+  flags.Add("-o,--output", "FILE", &output, "Also keep a target's evidence, as .data");
+  flags.Add("--base", "FILE", &base, "An earlier profile, to find a regression against");
+  flags.Add("--from", "TIME", &parameters["from"], "For a selector; the default is now-15m");
+  flags.Add("--until", "TIME", &parameters["until"], "The default is now");
+  flags.Add("--capture", "ID", &parameters["capture"], "One of a collector's captures");
+  const CollectorClient client(flags);
+  flags.Footer(
+      "A target is watched for 15s, and for 20s more if its memory grows.\n\n"
+      "  brazier explain --pod shop/cart-0\n"
+      "  brazier explain cart.data --base yesterday.data\n"
+      "  brazier explain '{namespace=\"shop\"}' --from now-1h");
+  if (const std::optional<int> status = flags.Parse(arguments)) return *status;
+
+  const bool is_live = !live.spec.target.empty();
+  const bool is_stored =
+      !parameters["capture"].empty() || (words.size() == 1 && absl::EndsWith(words[0], "}"));
+  if (words.size() > 1 || is_live == (is_stored || !words.empty())) {
+    return UsageError(
+        "say what to explain: one target, such as --pod NAME or -p PID; one file; or one selector, "
+        "such as '{namespace=\"shop\"}'");
+  }
+  for (const auto& [flag, applies] : {std::pair("-d", is_live),
+                                      {"-o", is_live},
+                                      {"--no-probes", is_live},
+                                      {"--from", is_stored},
+                                      {"--until", is_stored},
+                                      {"--base", !is_stored},
+                                      {"--frames", false},
+                                      {"--focus", false},
+                                      {"--ignore", false},
+                                      {"--hide", false},
+                                      {"--no-idle", false},
+                                      {"--where", false}}) {
+    if (flags.Given(flag) && !applies)
+      return UsageError(absl::StrCat(flag, " does not apply here"));
+  }
+  if (!flags.Given("-d")) live.spec.duration = kUsualLength;
+
+  return Finish([&]() -> absl::Status {
+    if (is_stored) {
+      ASSIGN_OR_RETURN(const auto rules, live.filters.Parameters(words.empty() ? "" : words[0]));
+      parameters.insert(rules.begin(), rules.end());
+      parameters["format"] = json ? "json" : "text";
+      ASSIGN_OR_RETURN(const std::string answer, client.Get("/api/v1/findings", parameters));
+      return Print(answer);
+    }
+    if (!output.empty()) RETURN_IF_ERROR(CheckWritable(output));
+    const OwnCodeRules& rules = live.filters.filter.rules;
+    Explained explained;
+    if (is_live) {
+      ASSIGN_OR_RETURN(explained, ExplainLive(live, !no_probes));
+      if (!output.empty()) RETURN_IF_ERROR(WriteFile(output, WriteData(explained.evidence)));
+    } else {
+      ASSIGN_OR_RETURN(explained.evidence, Inputs("").Read(words));
+      explained.explanation = findings::Explain(explained.evidence, rules);
+    }
+    if (!base.empty()) RETURN_IF_ERROR(CompareWith(base, rules, explained));
+    findings::Rank(explained.explanation);
+    return Print(json ? findings::ExplanationAsJson(explained.explanation)
+                      : findings::ExplanationAsText(explained.explanation, /*dated=*/false));
+  }());
+}
+
+}  // namespace brazier

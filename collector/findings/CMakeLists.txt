@@ -1,0 +1,1 @@
+brazier_library(stored_findings findings ingest query)

@@ -1,0 +1,1 @@
+brazier_library(findings views)

@@ -1,0 +1,48 @@
+#include "profile/findings/regression.h"
+
+#include "absl/strings/str_cat.h"
+#include "profile/changes.h"
+#include "profile/findings/blame.h"
+
+namespace brazier::findings {
+namespace {
+
+constexpr double kLeastCores = 0.05;  // of the growth; and a baseline with less was idle
+constexpr double kLeastGrowth = 1.2;
+constexpr double kLeastShare = 0.15;
+
+}  // namespace
+
+bool UsesMoreCpu(double before, double after) {
+  return before >= kLeastCores && after - before >= kLeastCores && after >= kLeastGrowth * before;
+}
+
+std::optional<Finding> FindRegression(const CpuUse& before, const CpuUse& after,
+                                      const std::string& since, const OwnCodeRules& rules) {
+  if (!UsesMoreCpu(before.cores, after.cores)) return std::nullopt;
+  FunctionTable functions;
+  const Comparison comparison(before.profile, after.profile, ChangeOf::kShare, functions);
+  std::vector<FunctionChange> changes = comparison.Rank().changes;
+  comparison.PutCauseFirst(changes, functions, rules);
+  if (changes.empty() || !changes[0].cause) return std::nullopt;
+  const FunctionChange& cause = changes[0];
+  const double was =
+      static_cast<double>(cause.before.total.weight) / Weight(before.profile.samples);
+  const double is = static_cast<double>(cause.after.total.weight) / Weight(after.profile.samples);
+  if (is - was < kLeastShare) return std::nullopt;
+
+  Stacks stacks(after.profile, rules);
+  const Culprit culprit =
+      HeaviestLine(stacks, after.profile.samples, functions[cause.function].name);
+  return Finding{.kind = Finding::Kind::kRegression,
+                 .summary = absl::StrCat("It uses ", Figure(after.cores), " cores since ", since,
+                                         ", against ", Figure(before.cores), " before."),
+                 .detail = absl::StrCat(culprit.Text(), " has gone from ", Percent(was), " to ",
+                                        Percent(is), " of its CPU time."),
+                 .culprit = culprit,
+                 // A busy core that it explains must not outrank it.
+                 .stake = after.cores + (after.cores - before.cores),
+                 .event = "cpu"};
+}
+
+}  // namespace brazier::findings

@@ -1,0 +1,133 @@
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "profile/findings/blame.h"
+#include "profile/findings/rules.h"
+#include "profile/views/wait_summary.h"
+
+namespace brazier::findings {
+namespace {
+
+constexpr int64_t kShortestStall = 100'000'000, kLongestBreak = 30'000'000;
+constexpr int64_t kFewestSamples = 3;  // in a stall, so that chance does not make one
+constexpr size_t kFewestStalls = 3;
+constexpr double kDense = 0.7;        // else it is a run of short calls
+constexpr double kMostDuty = 0.5;     // else it is the usual state
+constexpr double kJitter = 0.25;      // of the period
+constexpr double kMostOfThem = 0.75;  // gaps that must be regular
+
+struct Rhythm {
+  std::vector<Stretch> stalls;
+  int64_t length = 0, period = 0;  // medians
+
+  double duty() const { return static_cast<double>(length) / static_cast<double>(period); }
+};
+
+int64_t Median(std::vector<int64_t> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+std::optional<Rhythm> RhythmOf(const Evidence& evidence, const Samples& samples) {
+  if (Weight(samples) < kFewestStalls * kDense * kShortestStall) return std::nullopt;
+  const int64_t tick = evidence.running.empty() ? 0 : evidence.running[0].weight;
+  Rhythm rhythm = {Stretches(samples, kLongestBreak)};
+  std::erase_if(rhythm.stalls, [&](const Stretch& stretch) {
+    const int64_t length = stretch.until - stretch.from;
+    return length < std::max(kShortestStall, kFewestSamples * tick - tick / 2) ||
+           stretch.weight < kDense * static_cast<double>(length);
+  });
+  if (rhythm.stalls.size() < kFewestStalls) return std::nullopt;
+  std::vector<int64_t> lengths, gaps;
+  for (const Stretch& stall : rhythm.stalls) {
+    lengths.push_back(stall.until - stall.from);
+    if (&stall != rhythm.stalls.data()) gaps.push_back(stall.from - (&stall - 1)->from);
+  }
+  rhythm.length = Median(lengths);
+  rhythm.period = Median(gaps);
+  const auto period = static_cast<double>(rhythm.period);
+  const auto regular = static_cast<double>(std::ranges::count_if(gaps, [&](int64_t gap) {
+    return std::abs(static_cast<double>(gap) - period) <= kJitter * period;
+  }));
+  const bool goes_on = static_cast<double>(lengths.size()) * period >= evidence.seconds * 1e9 / 2;
+  if (regular < kMostOfThem * static_cast<double>(gaps.size()) || !goes_on ||
+      rhythm.duty() > kMostDuty)
+    return std::nullopt;
+  return rhythm;
+}
+
+// Work is a stall only if it has a victim: an event loop, or requests that it keeps waiting.
+enum class Victim : uint8_t { kLoop, kLoopByCollector, kRequestsByLock, kAllByCollector };
+using Suspect = std::tuple<Victim, ThreadId, absl::string_view>;  // and a function
+
+std::map<Suspect, Samples> Suspects(const Evidence& evidence) {
+  using enum Victim;
+  Stacks& stacks = evidence.stacks;
+  std::map<Suspect, Samples> suspects;
+  for (const Samples* samples : {&evidence.running, &evidence.waiting}) {
+    for (const Sample& sample : *samples) {
+      const StackId stack = sample.stack;
+      if (stacks.Has(stack, Sign::kEventLoop)) {
+        if (stacks.Collects(stack)) {
+          suspects[{kLoopByCollector, sample.thread, ""}].push_back(sample);
+          continue;
+        }
+        std::set<absl::string_view> names;
+        for (const FrameId frame : stacks.Own(stack)) names.insert(stacks.Name(frame));
+        for (const auto name : names) suspects[{kLoop, sample.thread, name}].push_back(sample);
+      } else if (samples == &evidence.running) {
+        continue;
+      } else if (stacks.Parts(stack).reason == ReasonFrame(WaitReason::kGc)) {
+        suspects[{kAllByCollector, {}, ""}].push_back(sample);
+      } else if (stacks.AwaitsMutex(stack) && stacks.Has(stack, Sign::kRequest)) {
+        suspects[{kRequestsByLock, {}, ""}].push_back(sample);
+      }
+    }
+  }
+  return suspects;
+}
+
+}  // namespace
+
+void FindStalls(const Evidence& evidence, Explanation& found) {
+  using enum Victim;
+  std::optional<Rhythm> worst;
+  Victim victim{};
+  Samples during;
+  for (auto& [suspect, samples] : Suspects(evidence)) {
+    std::optional<Rhythm> rhythm = RhythmOf(evidence, samples);
+    if (!rhythm || (worst && rhythm->duty() <= worst->duty())) continue;
+    worst = std::move(rhythm), victim = std::get<Victim>(suspect), during = std::move(samples);
+  }
+  if (!worst) return;
+  std::erase_if(during, [&](const Sample& sample) {
+    const auto stall = std::ranges::lower_bound(worst->stalls, sample.time, {}, &Stretch::until);
+    return stall == worst->stalls.end() || stall->from > sample.time;
+  });
+  const std::string rhythm = absl::StrCat(" for about ", FormatLength(worst->length), " every ",
+                                          FormatLength(worst->period));
+
+  const bool collects = victim == kLoopByCollector || victim == kAllByCollector;
+  const Culprit culprit = collects ? Culprit() : Blame(evidence.stacks, during).culprit;
+  for (Finding& finding : found.findings) {
+    if (collects ? finding.kind == Finding::Kind::kGc
+        : victim == kRequestsByLock
+            ? finding.kind == Finding::Kind::kLock
+            : finding.culprit.name == culprit.name && finding.kind != Finding::Kind::kRunQueue)
+      return absl::StrAppend(&finding.detail, finding.detail.empty() ? "" : " ", "That goes on",
+                             rhythm, ".");
+  }
+  const char* what = victim == kRequestsByLock   ? "Requests stall on a lock"
+                     : victim == kAllByCollector ? "Its threads stall"
+                                                 : "Its event loop stalls";
+  found.findings.push_back(evidence.About(
+      during, {.kind = Finding::Kind::kStall,
+               .summary = absl::StrCat(what, rhythm, ", in ",
+                                       collects ? "garbage collection" : culprit.Text(), "."),
+               .detail = absl::StrCat("That was seen ", worst->stalls.size(), " times."),
+               .culprit = culprit,
+               // All that the loop serves waits too.
+               .stake = std::max(evidence.Threads(during), worst->duty()) + kEnoughThreads}));
+}
+
+}  // namespace brazier::findings

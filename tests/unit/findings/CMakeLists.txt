@@ -1,0 +1,1 @@
+brazier_test(findings findings)
