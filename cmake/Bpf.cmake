@@ -24,12 +24,13 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/bpf/compile_flags.txt CONTENT "${bpf
 
 function(brazier_bpf_object target source symbol)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.elf)
-  add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d
-    COMMAND ${BPF_CLANG} ${BPF_FLAGS} ${ARGN} -MD -MF ${object}.d -MT ${object} -c ${source}
+  add_custom_command(OUTPUT ${object}.gz DEPENDS ${source} DEPFILE ${object}.d
+    COMMAND ${BPF_CLANG} ${BPF_FLAGS} ${ARGN} -MD -MF ${object}.d -MT ${object}.gz -c ${source}
             -o ${object}.full
     COMMAND ${BPFTOOL} gen object ${object} ${object}.full  # drops DWARF, keeps BTF
+    COMMAND gzip -9nkf ${object}
     COMMENT "Building BPF object ${symbol}")
-  brazier_embed(${target} ${object} ${symbol})
+  brazier_embed(${target} ${object}.gz ${symbol})
 endfunction()
 
 # brazier_bpf(TARGET NAME.bpf.c [FULL_ONLY]) builds that program into TARGET, for BRAZIER_BPF_CODE.

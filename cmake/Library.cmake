@@ -37,10 +37,6 @@ add_custom_target(generated)
 # Read them with BRAZIER_EMBEDDED from base/embedded.h.
 function(brazier_embed target file symbol)
   get_filename_component(file ${file} ABSOLUTE)
-  if(BRAZIER_SMALL AND file MATCHES "_bpf\\.elf$")  # for small/bpf_objects.cc
-    add_custom_command(OUTPUT ${file}.gz DEPENDS ${file} COMMAND gzip -9nkf ${file})
-    set(file ${file}.gz)
-  endif()
   set(source ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.s)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.o)
   file(CONFIGURE OUTPUT ${source} CONTENT [[

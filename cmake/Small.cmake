@@ -24,7 +24,7 @@ set(BRAZIER_TESTS OFF)
 set(CMAKE_C_FLAGS_RELWITHDEBINFO "-Oz -DNDEBUG")
 set(CMAKE_CXX_FLAGS_RELWITHDEBINFO "-Oz -DNDEBUG")
 add_compile_options(-flto)  # which lets -Oz share code between files, and saves a tenth
-add_link_options(-flto -Wl,--icf=all -Wl,--wrap=bpf_object__open_mem)
+add_link_options(-flto -Wl,--icf=all)
 
 # Sends zstd's slower searches to small/zstd_parts.cc. It takes every entry to their two objects to
 # drop those. A name that this release of zstd lacks does no harm.

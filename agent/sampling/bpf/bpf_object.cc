@@ -13,11 +13,14 @@
 #include "agent/events/rights.h"
 #include "agent/sampling/bpf/few_types.h"
 #include "agent/unwind/registers.h"
+#include "base/compress.h"
 #include "base/log.h"
 #include "base/without.h"
 
 namespace brazier {
 namespace {
+
+constexpr size_t kMaxObjectBytes = 16 << 20;
 
 constexpr const char* kSharedMaps[] = {"scratch",        "records",        "dropped",
                                        "processes",      "announced",      "edition",
@@ -58,7 +61,8 @@ absl::StatusOr<BpfObject> BpfObject::Load(const BpfCode& code, const Options& op
   return loaded;
 }
 
-absl::Status BpfObject::LoadBuild(absl::string_view bytes, const Options& options) {
+absl::Status BpfObject::LoadBuild(absl::string_view packed, const Options& options) {
+  ASSIGN_OR_RETURN(const std::string bytes, Inflate(packed, kMaxObjectBytes));
   object_.reset(bpf_object__open_mem(bytes.data(), bytes.size(), nullptr));
   // Without the few, libbpf goes through all of them, or says why it cannot.
   const absl::StatusOr<UniqueFd> types = object_ != nullptr && options.reads_kernel_types

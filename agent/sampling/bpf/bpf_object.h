@@ -42,7 +42,7 @@ class BpfObject {
   absl::StatusOr<UniqueFd> AttachRaw(const std::string& name, const char* tracepoint) const;
 
  private:
-  absl::Status LoadBuild(absl::string_view bytes, const Options& options);
+  absl::Status LoadBuild(absl::string_view packed, const Options& options);
 
   struct Close {
     void operator()(bpf_object* object) const;
