@@ -78,7 +78,7 @@ bz_rule GeneratedFrames::DeriveUnlisted(const Mapping& mapping, uint64_t pc, boo
 }
 
 GeneratedFrames::Derived GeneratedFrames::Derive(const ProcessImage& image, uint64_t pc,
-                                                 bool after_call, bool rereads) {
+                                                 bool after_call, [[maybe_unused]] bool rereads) {
   const uint64_t address = pc - (after_call ? 1 : 0);
   const Mapping* mapping = image.Find(address);
   const auto [start, size, entry] = runtimes_.FunctionAt(address);
