@@ -114,6 +114,14 @@ def test_a_call_through_the_ffi(containers, version, jit, tmp_path):
 
 
 @each
+def test_closures_of_one_function_do_not_take_one_another_s_names(containers, version, tmp_path):
+    container = start_mixed(containers, version, "sharing", jit="-joff")
+    stacks = sample_settled(container, 0.5, tmp_path / "out.data")
+    assert stacks.count(matches(";(append|del);")) == 0, stacks
+    assert stacks.count(matches(";sharing;<function:4>;run;spin")) > 0, stacks
+
+
+@each
 def test_the_collector(containers, version):
     stacks = sample(start_mixed(containers, version, "allocating"), 0.6)
     assert 0.1 < stacks.share(matches(r";allocating;\[garbage collection\];")) < 0.9, stacks

@@ -73,6 +73,9 @@ class LuaPrototype {
   bool is_main_chunk() const { return header_.first_line == 0 && header_.lines != 0; }
   bool is_built_in() const { return header_.first_line == ~0U; }
 
+  // The top three bits of its flags count the closures that have been made of it, up to seven.
+  bool has_several_closures() const { return header_.flags >> 5 > 1; }
+
   std::vector<LuaInstruction> Bytecode() const;
 
   // The line of each instruction. Empty for stripped bytecode.

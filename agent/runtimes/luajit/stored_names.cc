@@ -121,6 +121,8 @@ class Search {
       if (library != "_LOADED" && !library.empty()) name = absl::StrCat(library, ".", name);
     }
     if (is_built_in && (rank != kField || !IsStandard(name))) name.clear();
+    // Frames do not tell its closures apart, and the others may be under any name, or out of reach.
+    if (prototype && prototype->has_several_closures()) name.clear();
     Offer(prototype ? LuaFunctionKey(prototype->address(), prototype->stamp())
                     : LuaKeyOf(bz_lua_c_frame(address, &closure)),
           rank, holder.depth, std::move(name));

@@ -100,6 +100,23 @@ function modes.inlining()
   unbranching()
 end
 
+-- One function under several names, and another under one, from a chunk that is gone.
+local store = load([[
+  local store, spin = {}, ...
+  function store.run() return spin(1e6) + 1 end
+  for _, command in ipairs {"append", "del", "get"} do
+    store[command] = function() return store.run() + #command end
+  end
+  return store]], "@store.lua")
+
+function modes.sharing()
+  if type(store) == "function" then
+    store = store(spin)
+    collectgarbage()
+  end
+  store.get()
+end
+
 local buffer = ffi.new("char[?]", 1e6)
 
 function modes.searching()
