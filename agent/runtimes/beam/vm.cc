@@ -14,6 +14,7 @@ namespace {
 using Words = absl::Span<const uint64_t>;
 
 constexpr uint64_t kLargestModule = 64 << 20;
+constexpr int kMostReads = 200'000;  // of one survey. A VM needs about one for each module
 
 bool IsPointer(uint64_t word) { return word >= 1 << 16 && word >> 48 == 0 && word % 8 == 0; }
 
@@ -26,7 +27,6 @@ class Surveyor {
     vm_.release = build.release;
     vm_.code = {bias + build.places.code.address, build.places.code.size};
     settings_.export_mfa = build.release < 27 ? 56 : 64;
-    memory_.Forget();
     if (process.Read(data_.address, words_.data(), 8 * words_.size())) return;
     // Segments may have gaps between them.
     for (size_t i = 0; i < words_.size();) {
@@ -43,14 +43,18 @@ class Surveyor {
     if (!ReadMainLoop()) return lacks("schedulers' loop");
     if (!Search(16, &Surveyor::TakeAtoms)) return lacks("table of atoms");
     if (!Search(3, &Surveyor::TakeProcesses)) return lacks("table of processes");
-    if (!FindSchedulers()) return lacks("schedulers");
+    if (!FindSchedulers() || reads_left_ < 0) return lacks("schedulers");
     return std::move(vm_);
   }
 
  private:
+  bool Read(uint64_t address, void* out, size_t size) {
+    return reads_left_ >= 0 && --reads_left_ >= 0 && process_.Read(address, out, size);
+  }
+
   // Offers each run of so many words, with its address, until one is taken.
   bool Search(size_t count, bool (Surveyor::*take)(Words, uint64_t)) {
-    for (size_t i = 0; i + count <= words_.size(); ++i) {
+    for (size_t i = 0; i + count <= words_.size() && reads_left_ > 0; ++i) {
       if (words_[i] != 0 && (this->*take)({&words_[i], count}, data_.address + 8 * i)) return true;
     }
     return false;
@@ -81,7 +85,6 @@ class Surveyor {
   // __jit_debug_descriptor, in beam_jit_metadata.cpp. Its oldest entries describe the fragments,
   // the stubs, and the VM itself.
   bool TakeDebuggerList(Words words, uint64_t /*address*/) {
-    constexpr size_t kMostEntries = 200'000;
     if (static_cast<uint32_t>(words[0]) != 1 || (words[0] >> 32) - 1 > 1 ||
         (words[1] != 0 && words[1] != words[2]) || !IsPointer(words[2])) {
       return false;
@@ -90,10 +93,10 @@ class Surveyor {
       uint64_t next, previous, file, size;
     };
     std::array<Entry, 3> oldest = {Entry{.next = words[2]}};
-    for (size_t count = 0; oldest[0].next != 0; ++count) {
+    while (oldest[0].next != 0) {
       const uint64_t next = oldest[0].next;
       std::shift_right(oldest.begin(), oldest.end(), 1);
-      if (count == kMostEntries || !process_.Read(next, oldest.data(), sizeof(Entry))) return false;
+      if (!Read(next, oldest.data(), sizeof(Entry))) return false;
     }
     vm_.fragments.clear();
     settings_.normal_exit = memory_.Get(oldest[2].file + 16);
@@ -191,7 +194,7 @@ class Surveyor {
       uint32_t type;
       uint64_t number, dirty_number;
     } own{};
-    return process_.Read(data + BZ_BEAM_SCHEDULER_PROCESS - 8, &own, sizeof own) &&
+    return Read(data + BZ_BEAM_SCHEDULER_PROCESS - 8, &own, sizeof own) &&
            IsPointer(own.sleep_info) && own.type == type &&
            own.number == (type == kNormal ? number : 0) &&
            own.dirty_number == (type == kNormal ? 0 : number);
@@ -231,7 +234,9 @@ class Surveyor {
   }
 
   ProcessHandle& process_;
-  RemoteMemory& memory_ = process_.memory();
+  int reads_left_ = kMostReads;
+  RemoteMemory memory_{
+      [this](uint64_t address, void* out, size_t size) { return Read(address, out, size); }};
   const SymbolPlace data_;
   std::vector<uint64_t> words_;
   BeamVm vm_;

@@ -64,6 +64,27 @@ TEST_P(SavedErlang, DamageEndsInMarksAndPlaceholders) {
   }));
 }
 
+// A table of modules, and then a thousand lists of generated code that never end.
+TEST(BeamSurvey, HasOneLimitForAllItsReads) {
+  constexpr uint64_t kHeap = 1 << 16, kData = 1 << 20;
+  std::vector<uint64_t> data, heap(128, kHeap);
+  heap[2] = heap[3] = heap[4] = BZ_BEAM_ATOM_TAG;
+  for (int i = 0; i < 3; ++i) data.insert(data.end(), {kHeap, 1, 1, kHeap});
+  for (int i = 0; i < 1000; ++i) data.insert(data.end(), {1ULL << 32 | 1, 0, kHeap});
+  int reads = 0;
+  NameCache cache(0);
+  ProcessHandle process(cache, [&](int, uint64_t address, void* out, size_t size) {
+    ++reads;
+    if (address != kHeap && address != kData) return false;
+    memcpy(out, (address == kHeap ? heap : data).data(), size);
+    return true;
+  });
+  BeamBuild build;
+  build.places.data = {kData, 8 * data.size()};
+  EXPECT_EQ(BeamVm::Survey(process, build, 0).status().message(), "list of generated code");
+  EXPECT_LE(reads, 1 + 200'000);
+}
+
 TEST(BeamNames, AreSpeltAsEachLanguageDoes) {
   EXPECT_EQ(BeamFunctionName("lists", "map", 2), "lists:map/2");
   EXPECT_EQ(BeamFunctionName("My mod", "it's", 0), R"('My mod':'it\'s'/0)");
