@@ -8,7 +8,7 @@
 namespace brazier {
 namespace {
 
-// Searches of a process's tables take a thousandth of the time, after an advance.
+// Each kind of search of a process takes a thousandth of the time, after an advance.
 constexpr uint64_t kSearchShare = 1000;
 constexpr uint64_t kAdvanceNanoseconds = 200'000'000;
 
@@ -28,8 +28,16 @@ NamedFrame Describe(const LuaPrototype& prototype, std::string name, absl::strin
 
 }  // namespace
 
-bool LuaNames::MaySearch() {
+bool LuaNames::Budget::HasRoom() const {
   return paid_until_ < MonotonicNow() + kAdvanceNanoseconds * kSearchShare;
+}
+
+LuaStoredNames LuaNames::Budget::Spend(absl::FunctionRef<LuaStoredNames()> search) {
+  if (!HasRoom()) return {};
+  const uint64_t start = MonotonicNow(), before = ThreadCpuTime();
+  LuaStoredNames names = search();
+  paid_until_ = std::max(paid_until_, start) + (ThreadCpuTime() - before) * kSearchShare;
+  return names;
 }
 
 // The first name stays, or a function would have two in one profile.
@@ -44,13 +52,12 @@ std::optional<std::string> LuaNames::StoredName(const LuaFunctionKey& key, uint6
   if (const std::string* name = stored_.Find(key)) return *name;
   // One that began after the sample has found all that it can.
   if (searched_at_ > process_.time() && searched_global_ == global) return "";
-  if (!MaySearch()) return std::nullopt;
+  if (!for_tables_.HasRoom()) return std::nullopt;
   searched_at_ = MonotonicNow();
   searched_global_ = global;
-  const uint64_t before = ThreadCpuTime();
-  const LuaStoredNames names = FindStoredNames(process_.memory(), settings_, global);
+  const LuaStoredNames names =
+      for_tables_.Spend([&] { return FindStoredNames(process_.memory(), settings_, global); });
   Remember(names);
-  paid_until_ = std::max(paid_until_, searched_at_) + (ThreadCpuTime() - before) * kSearchShare;
   const auto found = names.find(key);
   return found != names.end() ? found->second : "";
 }
@@ -59,8 +66,8 @@ const LuaNames::Function* LuaNames::Find(const bz_frame& frame, uint64_t global)
   const bool is_c = bz_tag_of(frame.first) == BZ_LUA_C_FUNCTION;
   const LuaFunctionKey key = LuaKeyOf(frame);
   const Function* known = functions_.Find(key);
-  if (known != nullptr &&
-      (known->is_final || (stored_.Find(key) == nullptr && (known->was_sought || !MaySearch()))))
+  if (known != nullptr && (known->is_final || (stored_.Find(key) == nullptr &&
+                                               (known->was_sought || !for_tables_.HasRoom()))))
     return known;
 
   Function function;
@@ -74,7 +81,8 @@ const LuaNames::Function* LuaNames::Find(const bz_frame& frame, uint64_t global)
     if (!prototype || prototype->stamp() != key.second) return known;
     function.lines = prototype->Lines();
     const std::string chunk = ReadLuaString(memory, prototype->header().chunk);
-    const LuaStoredNames defined = FindDefinedNames(memory, *prototype);
+    const LuaStoredNames defined =
+        for_definitions_.Spend([&] { return FindDefinedNames(memory, *prototype); });
     // It may have been freed while it was read.
     memory.Forget();
     const auto again = LuaPrototype::Read(memory, key.first);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "absl/functional/function_ref.h"
 #include "agent/runtimes/luajit/stored_names.h"
 #include "agent/runtimes/named_frames.h"
 #include "agent/runtimes/process_handle.h"
@@ -28,10 +29,19 @@ class LuaNames {
     bool was_sought = false;  // so it is not worth another search
   };
 
+  // Keeps one kind of search to its share of the time.
+  class Budget {
+   public:
+    bool HasRoom() const;
+    LuaStoredNames Spend(absl::FunctionRef<LuaStoredNames()> search);
+
+   private:
+    uint64_t paid_until_ = 0;  // by then, they will have had only that share
+  };
+
   const Function* Find(const bz_frame& frame, uint64_t global);
   std::optional<std::string> StoredName(const LuaFunctionKey& key, uint64_t global);
   void Remember(const LuaStoredNames& names);
-  bool MaySearch();
 
   ProcessHandle& process_;
   const bz_lua_settings& settings_;
@@ -40,7 +50,7 @@ class LuaNames {
   NameCache::Table<SharedNames> frames_{process_.cache()};
   uint64_t searched_at_ = 0;
   uint64_t searched_global_ = 0;
-  uint64_t paid_until_ = 0;  // by then, searches will have had only their share of the time
+  Budget for_tables_, for_definitions_;  // one search of the tables may take all of its own
 };
 
 }  // namespace brazier

@@ -12,6 +12,7 @@ static_assert(sizeof(bz_lua_thread) == 88 && sizeof(bz_lua_closure) == 48);
 using enum LuaInstruction::Opcode;
 
 constexpr size_t kMaxNameBytes = 64 << 10;  // of all a function's variables
+constexpr size_t kMaxDefinitions = 4096;    // in one function. Each is sought among those variables
 
 // Whether an instruction's first operand is a slot that it may change.
 bool Writes(LuaInstruction instruction) {
@@ -134,13 +135,14 @@ std::vector<std::pair<uint64_t, std::string>> LuaPrototype::Definitions() const 
   if ((header_.flags & kHasChildren) == 0) return {};
   const std::vector<LuaInstruction> bytecode = Bytecode();
   const std::vector<Local> locals = Locals();
+  const std::vector<std::string> upvalues = UpvalueNames();
   std::vector<std::pair<uint64_t, std::string>> definitions;
-  for (size_t i = 1; i + 1 < bytecode.size(); ++i) {
+  for (size_t i = 1; i + 1 < bytecode.size() && definitions.size() < kMaxDefinitions; ++i) {
     const LuaInstruction before = bytecode[i - 1], made = bytecode[i], next = bytecode[i + 1];
     if (made.opcode != kNewClosure) continue;
     std::string name = LocalName(locals, made.a, i + 1);
     if (name.empty() && next.opcode == kSetUpvalue && next.d() == made.a) {
-      name = UpvalueName(next.a);
+      if (next.a < upvalues.size()) name = upvalues[next.a];
     } else if (name.empty() && next.a == made.a) {
       if (next.opcode == kSetGlobal) name = Text(next.d());
       if (next.opcode == kSetField) name = Text(next.c);

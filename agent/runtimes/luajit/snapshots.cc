@@ -272,6 +272,7 @@ class Reader {
     const size_t loop = trace_.loop_offset != 0 ? NumberAt(trace_.loop_offset) : 0;
     for (size_t i = offset >= trace_.loop_offset ? loop : 0; i < snapshots_.size(); ++i)
       places.push_back(PlaceOf(snapshots_[i]) >> 8);
+    std::ranges::sort(places);
     for (uint32_t reference = trace_.first_constant; reference < kFirstInstruction; ++reference) {
       const uint8_t opcode = Instruction(reference).opcode;
       if (opcode < IrInstruction::kObject || opcode == IrInstruction::kNull ||
@@ -283,8 +284,9 @@ class Reader {
       if (closure.type == BZ_LUA_CLOSURE && closure.id == 0)
         address = closure.code - sizeof(bz_lua_prototype);
       const auto prototype = LuaPrototype::Read(memory_, address);
-      if (prototype && std::ranges::none_of(places, [&](auto pc) { return prototype->Holds(pc); }))
-        return true;
+      if (!prototype) continue;
+      const auto place = std::ranges::lower_bound(places, prototype->code());
+      if (place == places.end() || !prototype->Holds(*place)) return true;
     }
     return false;
   }

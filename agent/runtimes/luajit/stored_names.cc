@@ -30,7 +30,8 @@ struct Node {
 constexpr uint64_t kUpvalues = 40, kUpvalueTarget = 32;  // in a closure, and in a GCupval
 constexpr size_t kMaxElements = 64;                      // of an array
 constexpr size_t kMaxStackSlots = 256;
-constexpr size_t kMaxSlots = 2'000'000;  // of all tables together
+constexpr size_t kMaxSlots = 2'000'000;  // of all tables and functions together
+constexpr size_t kReadSlots = 16;        // the cost of what takes reads of its own
 
 // Better names first. A variable of another file is that file's alias or parameter.
 enum Rank { kDefinition, kOwnVariable, kField, kOtherVariable, kNoName };
@@ -54,15 +55,17 @@ class Search {
   }
 
   void AddDefinitions(const LuaPrototype& outer) {
-    for (std::vector<LuaPrototype> left = {outer}; !left.empty();) {
+    if (!Admit(outer.address())) return;
+    for (std::vector<LuaPrototype> left = {outer}; !left.empty() && slots_ <= kMaxSlots;) {
       const LuaPrototype prototype = left.back();
       left.pop_back();
-      if (!Admit(prototype.address())) continue;
+      Charge(prototype);
       for (auto& [address, name] : prototype.Definitions()) {
+        slots_ += kReadSlots;
         const auto inner = LuaPrototype::Read(memory_, address);
         if (!inner) continue;
         Offer({address, inner->stamp()}, kDefinition, 0, std::move(name));
-        left.push_back(*inner);
+        if (Admit(address)) left.push_back(*inner);
       }
     }
   }
@@ -95,6 +98,11 @@ class Search {
     return seen_.size() < kMaxLuaObjects && seen_.insert(address).second;
   }
 
+  // Only so much of a large one is read.
+  void Charge(const LuaPrototype& prototype) {
+    slots_ += std::min(prototype.header().size / 8, LuaPrototype::kMaxInstructions);
+  }
+
   // The order of a table's keys differs between processes, and the result must not.
   void Offer(const LuaFunctionKey& key, Rank rank, int depth, std::string name) {
     // The closures of an anonymous function may be in several variables, so it stays anonymous.
@@ -105,6 +113,7 @@ class Search {
 
   // `chunk` is that of the function whose variable holds it. A field has none.
   void AddClosure(uint64_t address, const Object& holder, std::string name, uint64_t chunk) {
+    slots_ += kReadSlots;
     const auto closure = memory_.Get<bz_lua_closure>(address);
     if (closure.type != BZ_LUA_CLOSURE) return;
     const auto prototype =
@@ -164,6 +173,7 @@ class Search {
     const auto closure = memory_.Get<bz_lua_closure>(object.address);
     const auto prototype = LuaPrototype::Read(memory_, closure.code - sizeof(bz_lua_prototype));
     if (!prototype || slots_ > kMaxSlots) return;
+    Charge(*prototype);
     AddDefinitions(*prototype);
     AddTable(closure.environment, 0, object.depth + 1);
     const std::vector<std::string> names = prototype->UpvalueNames();
@@ -176,7 +186,7 @@ class Search {
       if (const uint64_t inner = bz_lua_object(value, BZ_LUA_CLOSURE))
         AddClosure(inner, object, names[i], prototype->header().chunk);
     }
-    slots_ += 16 * names.size();  // each takes reads of its own
+    slots_ += kReadSlots * names.size();
   }
 
   RemoteMemory& memory_;

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "agent/runtimes/luajit/build.h"
+#include "agent/runtimes/luajit/stored_names.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "tests/saved/saved_process.h"
@@ -95,6 +96,30 @@ TEST_F(SavedLuaJit, DamageEndsInMarksAndPlaceholders) {
     }));
     EXPECT_GT(changed, 0) << name;
   }
+}
+
+// Each MiB but the first has a function that defines the one in the next, thousands of times.
+TEST(LuaNames, ASearchOfEndlessDefinitionsIsBounded) {
+  constexpr uint64_t kStride = 1 << 20, kConstants = 32 << 10;
+  constexpr uint32_t kDefinitions = 8000;
+  const std::vector code(kDefinitions, LuaInstruction{LuaInstruction::kNewClosure});
+  int reads = 0;
+  RemoteMemory memory([&](uint64_t address, void* out, size_t size) {
+    const uint64_t start = address / kStride * kStride, next = start + kStride;
+    const bz_lua_prototype header = {.type = start != 0 ? BZ_LUA_PROTOTYPE : BZ_LUA_STRING,
+                                     .instructions = kDefinitions,
+                                     .constants = start + kConstants,
+                                     .objects = 1,
+                                     .size = kConstants,
+                                     .flags = 1};
+    std::string bytes(kConstants, '\0');
+    memcpy(bytes.data(), &header, sizeof header);
+    memcpy(&bytes[sizeof header], code.data(), 4 * code.size());
+    memcpy(&bytes[kConstants - 8], &next, 8);
+    return ++reads < 10'000 && bytes.copy(static_cast<char*>(out), size, address - start) == size;
+  });
+  EXPECT_THAT(FindDefinedNames(memory, LuaPrototype::Read(memory, kStride).value()).size(),
+              testing::AllOf(testing::Gt(10U), testing::Lt(100U)));
 }
 
 TEST(LuaInterpreter, OtherCodeIsNotOne) {
