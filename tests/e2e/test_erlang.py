@@ -11,7 +11,8 @@ from rigs.erlang import (ERLANGS, calling, compiled, erl, functions, on_host, pr
                          start_elixir, start_erlang)
 from rigs.needs import MATRIX, matrix_only, need_kernel
 from rigs.program import brazier, wait_for
-from rigs.runtimes import FAST, check_lines, check_share, doctor, only, plain, sample
+from rigs.runtimes import (FAST, check_lines, check_share, doctor, only, plain, sample,
+                           sample_settled)
 from rigs.stacks import Stacks, both_samplers, record, record_for
 from rigs.workloads import SOURCES
 
@@ -87,6 +88,15 @@ def test_c_is_above_the_function_that_calls_it(containers, version, name, inner,
     check_share(stacks, is_whole, 0.8)
     check_share(only(stacks, lambda stack: is_whole(stack) and inner in stack),
                 matches(f"{MAIN};mixed:forever/1;mixed:{name}/0;{above}"))
+
+
+@matrix_only
+@each
+def test_a_scheduler_collects_for_a_process_that_is_not_running(containers, version, tmp_path):
+    stacks = sample_settled(start_mixed(containers, version, "collected"), 2, tmp_path / "out.data")
+    assert stacks.count(lambda stack: {"[garbage collection]", BUSY} <= set(stack)) == 0, stacks
+    check_share(only(stacks, matches("erts_schedule;.*garbage_collect")),
+                matches(rf"{MAIN};\[garbage collection\];erts_schedule;"), 0.95)
 
 
 @each

@@ -10,7 +10,8 @@ from rigs.luajit import APP, USUAL, compiled_or_not, each, functions, start_luaj
 from rigs.needs import matrix_only, need_tool
 from rigs.php import system_folders
 from rigs.program import brazier, wait_for
-from rigs.runtimes import FAST, check_lines, check_share, doctor, plain, sample, start_workload
+from rigs.runtimes import (FAST, check_lines, check_share, doctor, plain, sample, sample_settled,
+                           start_workload)
 from rigs.scripts import wrong_name
 from rigs.stacks import Stacks, record, record_for
 
@@ -39,14 +40,6 @@ def is_exact(stack):
 
 def start_mixed(containers, version, mode, **options):
     return start_luajit(containers, version, "mixed.lua", mode, **options)
-
-
-def sample_settled(container, seconds, profile, *flags):
-    """Without the first samples, which are read late, since the kernel has no tables yet."""
-    stacks = sample(container, seconds, "-o", profile, *flags)
-    fields = "comm,tid,time,event,ip,sym,dso"
-    script = brazier("script", "--time", "25%-100%", "-F", fields, profile)
-    return Stacks(brazier("fold", "-", input=script.stdout).stdout, stacks.log)
 
 
 def wait_until_blocked(container):

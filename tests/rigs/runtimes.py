@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rigs.conda import as_nobody_and_read_only
 from rigs.program import BRAZIER, brazier, wait_for
-from rigs.stacks import record_for
+from rigs.stacks import Stacks, record_for
 
 FAST = ("-F", 997)
 
@@ -16,6 +16,14 @@ FAST = ("-F", 997)
 def sample(container, seconds, *flags, **options):
     return record_for(container.pid, seconds, "--cgroup", container.cgroup, *FAST, *flags,
                       **options)
+
+
+def sample_settled(container, seconds, profile, *flags):
+    """Without the first samples, which are read late, since the kernel has no tables yet."""
+    stacks = sample(container, seconds, "-o", profile, *flags)
+    fields = "comm,tid,time,event,ip,sym,dso"
+    script = brazier("script", "--time", "25%-100%", "-F", fields, profile)
+    return Stacks(brazier("fold", "-", input=script.stdout).stdout, stacks.log)
 
 
 def doctor(container):

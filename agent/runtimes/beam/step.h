@@ -190,6 +190,12 @@ BZ_INLINE void bz_beam_enter(struct bz_env* env, struct bz_beam* beam, struct bz
   } else if (role != BZ_BEAM_MAIN) {
     bz_beam_push(env, walk, BZ_BEAM_FRAGMENT, address, 0);
   }
+  // A scheduler may collect for the process that it is about to run. The host is too late to tell.
+  if (role == BZ_BEAM_MAIN && walk->after_call && bz_thread_pointer(env) != 0) {
+    const __u64 process = bz_read_word(env, beam->scheduler.data + BZ_BEAM_SCHEDULER_PROCESS);
+    if (process != 0 && bz_read_word(env, process + vm->state) & BZ_BEAM_IN_GC)
+      bz_beam_push(env, walk, BZ_BEAM_COLLECTING, 0, 0);
+  }
   if (in_stub || role <= BZ_BEAM_YIELD) {
     bz_beam_end(env, beam, walk, BZ_STOP_ROOT, BZ_BEAM_OFF_STACK);
     return;

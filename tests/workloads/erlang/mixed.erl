@@ -1,7 +1,7 @@
 %% Runs each function that its arguments name in a process of its own, for ever.
 -module(mixed).
 -export([main/1, builtin/0, nif/0, dirty/0, garbage/0, litter/0, blocked/0, recursion/0, reload/0,
-         waiting/0, traced/0, throwing/0, spin/1]).
+         waiting/0, traced/0, throwing/0, collected/0, spin/1]).
 
 main(Names) ->
     [spawn(fun() -> forever(list_to_atom(Name)) end) || Name <- Names],
@@ -33,6 +33,11 @@ largest() -> code:which(unicode_util).
 garbage() ->
     kept(list, fun() -> lists:seq(1, 20000) end),
     {ok, erlang:garbage_collect()}.
+
+%% The other process never runs, so a scheduler collects for it.
+collected() ->
+    Hold = fun() -> put(list, lists:seq(1, 20000)), receive never -> ok end end,
+    {ok, erlang:garbage_collect(kept(other, fun() -> spawn(Hold) end))}.
 
 %% `deep` leaves return addresses where `wide` then has its frame, which that fills slot by slot.
 litter() -> 1 + litter(kept(tuple, fun() -> list_to_tuple(lists:seq(1, 24)) end), 10000).
