@@ -1,5 +1,6 @@
 """LuaJIT's stacks, from real interpreters in containers. See rigs/luajit.py for which."""
 
+import platform
 import re
 import subprocess
 
@@ -25,6 +26,8 @@ NATIVE = r"(?:[^;(]+;)*"
 CALLS = {"<main>": {"juggling"}, "fib": {"fib"}, "add": {"__add"}, "words": {"less"},
          "juggling": {"fib", "forward", "total", "add", "words", "consume", "check"},
          "consume": {"produce"}}
+
+x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="it has x86-64's instructions")
 
 
 def matches(pattern):
@@ -104,6 +107,16 @@ def test_a_call_through_the_ffi(containers, version, jit, tmp_path):
     stacks = sample_settled(container, 0.8, tmp_path / "out.data")
     check_share(stacks, matches(r"^[^;]+;_start;.*;<main>;searching(;|$)"))
     assert stacks.share(matches(r";searching;.*(memchr|\[libc\.)")) > 0.8, stacks
+
+
+@matrix_only
+@x86_only
+@each
+@compiled_or_not
+def test_a_call_of_generated_code(containers, version, jit, tmp_path):
+    container = start_mixed(containers, version, "generating", jit=jit)
+    check_share(sample_settled(container, 0.8, tmp_path / "out.data"),
+                matches(r"^[^;]+;_start;.*;<main>;generating(;|$)"))
 
 
 @each

@@ -85,7 +85,8 @@ BZ_INLINE __u64 bz_lua_frame_under_trace(struct bz_env* env, const struct bz_lua
                                          const struct bz_walk* walk) {
   if (lua->trace_frame != 0) return walk->regs[BZ_REG_SP] + lua->trace_frame;
   if (lua->outer_c_frame != 0) return lua->outer_c_frame;
-  if (!bz_knows(walk, BZ_LUA_DISPATCH)) return 0;
+  // A step by the frame pointer forgets the register, but most callees have left it alone. The
+  // caller checks that the result is a coroutine's frame, just above the stack pointer.
   const __u64 global = walk->regs[BZ_LUA_DISPATCH] - lua->settings.dispatch;
   const __u64 thread = bz_read_word(env, global + lua->settings.running);
   return bz_read_word(env, thread + __builtin_offsetof(struct bz_lua_thread, c_frame)) & ~3ULL;

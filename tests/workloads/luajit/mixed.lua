@@ -3,6 +3,7 @@ local ffi = require "ffi"
 ffi.cdef [[
   int usleep(unsigned);
   void* memchr(const void*, int, size_t);
+  void* mmap(void*, size_t, int, int, int, long);
 ]]
 
 local modes = {}
@@ -121,6 +122,14 @@ local buffer = ffi.new("char[?]", 1e6)
 
 function modes.searching()
   for i = 1, 1000 do assert(ffi.C.memchr(buffer, 1 + i % 2, 1e6) == nil) end
+end
+
+-- For x86-64: a function with a frame pointer, which counts down from 65,536.
+function modes.generating()
+  local code = ffi.C.mmap(nil, 4096, 7, 0x22, -1, 0)
+  ffi.copy(code, "\x55\x48\x89\xe5\xb9\x00\x00\x01\x00\xff\xc9\x75\xfc\x5d\xc3")
+  local count = ffi.cast("void (*)(void)", code)
+  for _ = 1, 1e15 do count() end
 end
 
 function modes.allocating()
