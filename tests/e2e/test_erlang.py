@@ -13,7 +13,7 @@ from rigs.needs import MATRIX, matrix_only, need_kernel
 from rigs.program import brazier, wait_for
 from rigs.runtimes import (FAST, check_lines, check_share, doctor, only, plain, sample,
                            sample_settled)
-from rigs.stacks import Stacks, both_samplers, record, record_for
+from rigs.stacks import Stacks, both_samplers, is_whole, record, record_for
 from rigs.workloads import SOURCES
 
 USUAL = ERLANGS[0]
@@ -29,10 +29,6 @@ each = pytest.mark.parametrize("version", ERLANGS if MATRIX else [USUAL])
 
 def start_mixed(containers, version, *names, flags=()):
     return start_erlang(containers, version, *flags, *calling("mixed", *names))
-
-
-def is_whole(stack):
-    return not stack[1].startswith("[incomplete")
 
 
 def is_exact(stack):

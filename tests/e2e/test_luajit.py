@@ -203,6 +203,7 @@ def test_through_the_agent(containers, start_agent):
     wait_for(lambda: agent.record(*target).count(is_exact) > 100, "Lua's frames")
 
 
+@x86_only
 def test_an_unknown_build_falls_back_to_native_frames(spawn, tmp_path):
     """Its prologue adds -40 to the stack pointer, where others subtract 40."""
     program = tmp_path / "luajit"

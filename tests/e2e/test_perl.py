@@ -14,7 +14,7 @@ from rigs.program import brazier, check_memory, wait_for
 from rigs.runtimes import (FAST, check_lines, check_share, doctor, forked_child, only, plain,
                            resident_bytes, sample)
 from rigs.scripts import wrong_name
-from rigs.stacks import Recorder, both_samplers, record, record_for
+from rigs.stacks import Recorder, both_samplers, is_whole, record, record_for
 from rigs.workloads import SOURCES, let_run
 
 LATE = "[incomplete: frames read late]"
@@ -26,10 +26,6 @@ CHAIN = ["<main>", "main::main", "Café::orders", "Café::__ANON__", "sort {...}
 THREADED = [version for version in PERLS if version != "plain"]
 each = pytest.mark.parametrize("version", PERLS if MATRIX else [USUAL])
 each_threaded = pytest.mark.parametrize("version", THREADED if MATRIX else [USUAL])
-
-
-def is_whole(stack):
-    return not stack[1].startswith("[incomplete")
 
 
 def matches(pattern):

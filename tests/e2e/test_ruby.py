@@ -13,7 +13,7 @@ from rigs.ruby import RUBIES, methods, ruby_prefix, start_ruby
 from rigs.runtimes import (FAST, check_lines, check_share, doctor, forked_child, only, plain,
                            resident_bytes, sample)
 from rigs.scripts import wrong_name
-from rigs.stacks import Recorder, both_samplers, record, record_for
+from rigs.stacks import Recorder, both_samplers, is_whole, record, record_for
 from rigs.workloads import SOURCES, let_run
 
 NEWEST = RUBIES[-1]
@@ -38,10 +38,6 @@ def is_exact(stack):
 
 def matches(pattern):
     return lambda stack: re.search(pattern, ";".join(plain(stack)).replace(" (mixed.rb)", ""))
-
-
-def is_whole(stack):
-    return not stack[1].startswith("[incomplete")
 
 
 def has_compiled_code(pid):

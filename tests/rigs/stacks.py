@@ -48,6 +48,10 @@ class Stacks:
         return "\n".join([self.log, *top])
 
 
+def is_whole(stack):
+    return not stack[1].startswith("[incomplete")
+
+
 def has_chain(stack, *chain):
     return f";{';'.join(chain)};" in f";{';'.join(stack)};"
 

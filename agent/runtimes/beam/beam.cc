@@ -6,6 +6,7 @@
 #include "agent/bpf/executable.h"
 #include "agent/runtimes/beam/processes.h"
 #include "agent/runtimes/beam/wait_rules.h"
+#include "agent/runtimes/frame_tag.h"
 #include "agent/runtimes/generated_code.h"
 #include "base/file.h"
 
@@ -85,7 +86,7 @@ class BeamProcess : public RuntimeProcess {
     const SampledThread& thread = process_.thread();
     const bool late = heap.empty() && thread.was_waiting();
     if (late) heap = stacks_.OfDirtyScheduler([&] { return thread.HasNotRun(); });
-    if (heap.empty() || bz_tag_of(heap.front().first) != BZ_BEAM_BEGIN) return MarkBusyWait(frames);
+    if (heap.empty() || TagOf(heap.front()) != BZ_BEAM_BEGIN) return MarkBusyWait(frames);
     const uint8_t own_stop = stacks_.Prove(heap, late);
     const size_t below = (callers_.empty() ? kUsualCallers : callers_.size()) + 1;
     const size_t outer = stop == BZ_STOP_ROOT ? std::min(below, frames.size()) : 0;
@@ -118,7 +119,7 @@ class BeamProcess : public RuntimeProcess {
 
  private:
   bool Is(const bz_frame& frame, bz_beam_tag tag) const {
-    return frame.kind == kind_ && bz_tag_of(frame.first) == tag;
+    return frame.kind == kind_ && TagOf(frame) == tag;
   }
 
   const BeamVm::Fragment* FragmentOf(const bz_frame& frame) const {

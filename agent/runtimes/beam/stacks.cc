@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/runtimes/beam/step.h"
+#include "agent/runtimes/frame_tag.h"
 #include "base/bytes.h"
 
 static inline bool bz_beam_module_at(bz_env* env, bz_beam* beam, __u64 address) {
@@ -115,7 +116,7 @@ uint8_t BeamStacks::Prove(std::vector<bz_frame>& frames, bool late) {
   std::optional<uint32_t> expected;  // the place of the innermost frame's return address
   for (const bz_frame& frame : absl::MakeSpan(taken).subspan(1)) {
     const uint64_t address = bz_untagged(frame.first);
-    const auto tag = static_cast<bz_beam_tag>(bz_tag_of(frame.first));
+    const auto tag = static_cast<bz_beam_tag>(TagOf(frame));
     const uint32_t place = PlaceOf(frame);
     if (tag == BZ_BEAM_END) {
       const bool fits = !expected || place == *expected || place == BZ_BEAM_OFF_STACK;

@@ -4,6 +4,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "agent/elf/find_symbols.h"
+#include "agent/runtimes/frame_tag.h"
 #include "agent/runtimes/hotspot/build.h"
 #include "agent/runtimes/hotspot/code_cache.h"
 #include "agent/runtimes/hotspot/java_heap.h"
@@ -26,8 +27,6 @@ constexpr char kMarkings[] = "_ZN9CodeCache9_gc_epochE";  // from JDK 20, which 
 // A JVM starts within a second. One that has been loaded and not started is looked at less often.
 constexpr uint64_t kFirstRetryNanoseconds = 1'000'000;
 constexpr uint64_t kLongestRetryNanoseconds = 1'000'000'000;
-
-uint64_t TagOf(const bz_frame& frame) { return bz_tag_of(frame.first); }
 
 RuntimeFacts FactsOf(const Jvm& jvm) {
   RuntimeFacts facts;

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "agent/runtimes/frame_tag.h"
 #include "agent/runtimes/generated_code.h"
 #include "agent/runtimes/late_reader.h"
 #include "agent/runtimes/luajit/build.h"
@@ -40,8 +41,6 @@ SharedNames NameOfState(int32_t state) {
   if (state == BZ_LUA_EXITING) return exit;
   return state <= BZ_LUA_RECORDING && state >= BZ_LUA_ASSEMBLING ? compiler : nullptr;
 }
-
-uint64_t TagOf(const bz_frame& frame) { return bz_tag_of(frame.first); }
 
 class LuaProcess : public RuntimeProcess {
  public:

@@ -1,6 +1,7 @@
 #include "agent/runtimes/luajit/names.h"
 
 #include "absl/strings/strip.h"
+#include "agent/runtimes/frame_tag.h"
 #include "agent/runtimes/script_names.h"
 #include "base/clock.h"
 #include "base/cpu_clock.h"
@@ -63,7 +64,7 @@ std::optional<std::string> LuaNames::StoredName(const LuaFunctionKey& key, uint6
 }
 
 const LuaNames::Function* LuaNames::Find(const bz_frame& frame, uint64_t global) {
-  const bool is_c = bz_tag_of(frame.first) == BZ_LUA_C_FUNCTION;
+  const bool is_c = TagOf(frame) == BZ_LUA_C_FUNCTION;
   const LuaFunctionKey key = LuaKeyOf(frame);
   const Function* known = functions_.Find(key);
   if (known != nullptr && (known->is_final || (stored_.Find(key) == nullptr &&
@@ -115,7 +116,7 @@ SharedNames LuaNames::Name(const bz_frame& frame, uint64_t global) {
     if (const SharedNames* known = frames_.Find(key)) return *known;
   }
   NamedFrame named = function->frame;
-  const uint64_t tag = bz_tag_of(frame.first);
+  const uint64_t tag = TagOf(frame);
   const uint64_t index = frame.second % (1 << BZ_LUA_PLACE_BITS) - 1;
   if (index < function->lines.size()) named.line = function->lines[index];
   if (tag == BZ_LUA_COMPILED) named.flags = Frame::kCompiled;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/runtimes/frame_tag.h"
 #include "agent/runtimes/luajit/frames.h"
 #include "agent/runtimes/remote_memory.h"
 #include "agent/unwind/host_walk.h"
@@ -15,7 +16,7 @@ namespace brazier {
 using LuaFunctionKey = std::pair<uint64_t, uint64_t>;
 
 inline LuaFunctionKey LuaKeyOf(const bz_frame& frame) {
-  if (bz_tag_of(frame.first) == BZ_LUA_C_FUNCTION) return {uint64_t{frame.first}, frame.second};
+  if (TagOf(frame) == BZ_LUA_C_FUNCTION) return {uint64_t{frame.first}, frame.second};
   return {bz_untagged(frame.first), frame.second >> BZ_LUA_PLACE_BITS};
 }
 
