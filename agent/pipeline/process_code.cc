@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "agent/runtimes/early_tables.h"
 #include "agent/runtimes/generated_code.h"
 #include "agent/runtimes/table.h"
 #include "base/bytes.h"
@@ -14,6 +15,8 @@ namespace {
 // it may be again, so such a mapping stays out of the kernel for this long and its stacks are
 // copied.
 constexpr uint64_t kSettleNanoseconds = 2'000'000'000;
+
+constexpr uint64_t kMostEarlyBytes = 16 << 20;  // of one process's code
 
 // Puts `top` over the sorted `mappings`.
 void Overlay(std::vector<bz_mapping>& mappings, const bz_mapping& top) {
@@ -82,6 +85,7 @@ void ProcessCode::Find(const Runtime& runtime, ProcessRuntimes& runtimes) {
     const Module& module = ModuleOf(mapping);
     const auto& binary = module.loaded->AsRuntime(runtime, *mapping.file->elf);
     if (binary.ok()) binaries_.executables().Learn(image_->mappings, mapping, runtime, **binary);
+    needs_tables_early_ |= binary.ok() && dynamic_cast<NeedsTablesEarly*>(binary->get()) != nullptr;
     if (runtimes.Attach(runtime, binary, module.bias, binaries_.kernel())) return;
   }
 }
@@ -217,10 +221,29 @@ void ProcessCode::Walk(SampleInFlight& sample) {
   image_ = nullptr;
 }
 
+// While the walker reads one library, it cannot tell the kernel of any process's new code either.
+void ProcessCode::LoadTablesEarly() {
+  uint64_t left = kMostEarlyBytes;
+  for (const Mapping& mapping : image_->mappings) {
+    if (mapping.file == nullptr || !mapping.file->elf || mapping.end - mapping.start > left)
+      continue;
+    left -= mapping.end - mapping.start;
+    const Module& module = ModuleOf(mapping);
+    if (module.loaded == nullptr) continue;
+    const UnwindTable& table = module.loaded->binary->table;
+    bz_rule rule = {};
+    for (uint64_t at = table.code_start(); at < table.code_end(); at += 1 << BZ_REGION_BITS) {
+      if (module.bias + at >= mapping.end) break;
+      binaries_.FindRule(*module.loaded, *mapping.file, at, rule);
+    }
+  }
+}
+
 void ProcessCode::Prepare(const ProcessImage& image, uint64_t time) {
   now_ = time;
   TakeImage(image);
   runtimes_.Refresh(image, time);
+  if (needs_tables_early_ && binaries_.kernel() != nullptr) LoadTablesEarly();
   const bool has_publisher = requests_->Refresh(image, 0);
   // An entry without an identity would outlive an exec, so the executable's is better.
   if (binaries_.kernel() != nullptr &&

@@ -55,6 +55,7 @@ class ProcessCode : private CodeMap {
   void TakeImage(const ProcessImage& image);
   void Find(const Runtime& runtime, ProcessRuntimes& runtimes);
   const Module& ModuleOf(const Mapping& mapping);
+  void LoadTablesEarly();
   bool IsRoot(const bz_frame& frame);
   bool KernelStepsGeneratedCode() const {
     return generated_ != nullptr && generated_->is_left_to_kernel();
@@ -74,6 +75,7 @@ class ProcessCode : private CodeMap {
   uint64_t version_ = 0;
   uint64_t replaced_at_ = 0;  // when that image last had code replaced
   uint64_t now_ = 0;
+  bool needs_tables_early_ = false;
   absl::flat_hash_map<const MemoryArea*, Module> modules_;
   ProcessRuntimes runtimes_;
   const std::unique_ptr<ProcessRequests> requests_;

@@ -2,13 +2,14 @@
 
 #include <string>
 
+#include "agent/runtimes/early_tables.h"
 #include "agent/runtimes/luajit/frames.h"
 #include "agent/runtimes/runtime.h"
 
 namespace brazier {
 
 // What one program or library with LuaJIT in it says of itself. Addresses are ELF addresses.
-struct LuaBuild : RuntimeBinary {
+struct LuaBuild : RuntimeBinary, NeedsTablesEarly {
   static LoadedRuntime Load(const ElfFile* file);
   std::unique_ptr<RuntimeProcess> Attach(const RuntimeSite& site) const override;
 
