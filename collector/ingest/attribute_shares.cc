@@ -14,8 +14,8 @@ constexpr uint32_t kNames = 32;     // that start with "attribute."
 constexpr uint32_t kValues = 2000;  // of each name
 constexpr uint32_t kSets = 20'000;
 
-// Once all have this many places together, only small quotas grow, up to twice as many.
-constexpr size_t kPlaces = 400'000;
+// Once a pool has this many places taken, only small quotas grow, up to twice as many.
+constexpr size_t kPlaces = 200'000;
 constexpr uint32_t kSmallQuota = 100;
 
 constexpr Millis kLifetime = kHour, kSweepInterval = 5 * kMinute;
@@ -48,17 +48,18 @@ absl::StatusOr<AttributeShares::Description> AttributeShares::Describe(Transacti
 void AttributeShares::Limit(Holder holder, Labels& attributes, Millis now) {
   if (std::abs(now - swept_) >= kSweepInterval) Sweep(now);
   bool lost = std::erase_if(attributes, [&](const auto& each) {
-                return IsUsers(each.first) &&
-                       !Admit(absl::HashOf(holder, kNames), kNames, absl::HashOf(each.first), now);
+                return IsUsers(each.first) && !Admit(kRest, absl::HashOf(holder, kNames), kNames,
+                                                     absl::HashOf(each.first), now);
               }) > 0;
   for (auto& [name, value] : attributes) {
-    if (Admit(absl::HashOf(holder, name), kValues, absl::HashOf(value), now)) continue;
+    const Pool pool = name == kEndpoint ? kEndpoints : kRest;
+    if (Admit(pool, absl::HashOf(holder, name), kValues, absl::HashOf(value), now)) continue;
     value = kOther;
     lost = true;
   }
   // Values that are each few can still combine without end. The endpoint is the one to keep.
   if (attributes.size() > 1 &&
-      !Admit(absl::HashOf(holder, kSets), kSets, absl::HashOf(attributes), now)) {
+      !Admit(kRest, absl::HashOf(holder, kSets), kSets, absl::HashOf(attributes), now)) {
     std::erase_if(attributes, [](const auto& each) { return IsUsers(each.first); });
     for (auto& [name, value] : attributes) {
       if (name != kEndpoint) value = kOther;
@@ -68,17 +69,19 @@ void AttributeShares::Limit(Holder holder, Labels& attributes, Millis now) {
   if (lost) coarsened.Add();
 }
 
-bool AttributeShares::Admit(uint64_t quota, uint32_t limit, uint64_t item, Millis now) {
-  const Place place = {static_cast<uint32_t>(quota), static_cast<uint32_t>(now / kMinute)};
+bool AttributeShares::Admit(Pool pool, uint64_t quota, uint32_t limit, uint64_t item, Millis now) {
+  const Place place = {static_cast<uint32_t>(quota), static_cast<uint32_t>(now / kMinute), pool};
   const uint64_t key = absl::HashOf(quota, item);
   if (const auto known = places_.find(key); known != places_.end()) {
     known->second.minute = place.minute;
     return true;
   }
-  if (places_.size() >= 2 * kPlaces) return false;
+  size_t& total = totals_[pool];
+  if (total >= 2 * kPlaces) return false;
   uint32_t& used = used_[place.quota];
-  if (used >= limit || (places_.size() >= kPlaces && used >= kSmallQuota)) return false;
+  if (used >= limit || (total >= kPlaces && used >= kSmallQuota)) return false;
   ++used;
+  ++total;
   places_[key] = place;
   return true;
 }
@@ -89,6 +92,7 @@ void AttributeShares::Sweep(Millis now) {
     const Place& place = entry.second;
     if (std::abs(now - place.minute * kMinute) <= kLifetime) return false;
     if (--used_[place.quota] == 0) used_.erase(place.quota);
+    --totals_[place.pool];
     return true;
   });
 }

@@ -7,6 +7,8 @@
 // becomes "[other]": detail is given up, never samples. For the store's writing thread.
 #pragma once
 
+#include <array>
+
 #include "absl/container/flat_hash_map.h"
 #include "collector/store/store.h"
 
@@ -30,17 +32,22 @@ class AttributeShares {
                                        absl::string_view thread, Labels attributes, Millis now);
 
  private:
+  // Each has its own total, so that no flood of other attributes costs anyone an endpoint.
+  enum Pool : uint32_t { kEndpoints, kRest };
+
   struct Place {
     uint32_t quota;
-    uint32_t minute;  // of its last use
+    uint32_t minute : 31;  // of its last use
+    uint32_t pool : 1;
   };
 
   void Limit(Holder holder, Labels& attributes, Millis now);
-  bool Admit(uint64_t quota, uint32_t limit, uint64_t item, Millis now);
+  bool Admit(Pool pool, uint64_t quota, uint32_t limit, uint64_t item, Millis now);
   void Sweep(Millis now);
 
   absl::flat_hash_map<uint64_t, Place> places_;   // by a hash of the quota and the item
   absl::flat_hash_map<uint32_t, uint32_t> used_;  // by quota
+  std::array<size_t, 2> totals_ = {};             // by pool
   Millis swept_ = 0;
 };
 

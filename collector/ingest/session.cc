@@ -55,7 +55,7 @@ Session::Session(const v1::Hello& hello, bool proven, Overlaps::Host host, Write
     : node_(hello.node()),
       queue_(queue),
       agents_(agents),
-      decoder_(node_, proven, std::move(host), agents.overlaps, queue.attribute_shares()) {
+      decoder_(node_, proven, std::move(host), agents.overlaps, queue.agents_shares()) {
   const Millis now = NowMillis();
   handle_ =
       agents.Connect({.node = node_,

@@ -37,29 +37,31 @@ class Interner {
         frames_(profile.frame_count()),
         stacks_(profile.stack_count()) {}
 
+  // All but the thread's name and the attributes.
   absl::StatusOr<StoredSample> Convert(const Sample& sample) {
     const Thread& thread = profile_.thread(sample.thread);
-    const auto [holder, new_series] = holders_.try_emplace(sample.series);
-    if (new_series) holder->second = AttributeShares::HolderOf(profile_.series(sample.series));
-    const auto [entry, added] =
-        threads_.try_emplace({thread.name, sample.attributes, holder->second});
-    AttributeShares::Description& described = entry->second;
-    if (added) {
-      const absl::string_view text = profile_.string(thread.name);
-      RETURN_IF_ERROR(CheckFrame({.name = text}));
-      ASSIGN_OR_RETURN(described, shares_.Describe(transaction_, holder->second, text,
-                                                   profile_.attributes(sample.attributes), now_));
-    }
+    RETURN_IF_ERROR(CheckFrame({.name = profile_.string(thread.name)}));
     ASSIGN_OR_RETURN(const Key stack, StackKey(sample.stack));
     const Amount amount = {std::max<int64_t>(sample.count, 1), sample.weight};
     RETURN_IF_ERROR(CheckAmount(amount));
-    return StoredSample{sample.time / kNanosPerMilli,
-                        stack,
-                        described.thread,
-                        thread.pid,
-                        thread.tid,
-                        amount,
-                        described.ids};
+    return StoredSample{sample.time / kNanosPerMilli, stack, 0, thread.pid, thread.tid, amount};
+  }
+
+  // Adds those, which takes places in the shares.
+  absl::Status Describe(const Sample& sample, StoredSample& stored) {
+    const StringId name = profile_.thread(sample.thread).name;
+    const auto [holder, new_series] = holders_.try_emplace(sample.series);
+    if (new_series) holder->second = AttributeShares::HolderOf(profile_.series(sample.series));
+    const auto [entry, added] = threads_.try_emplace({name, sample.attributes, holder->second});
+    AttributeShares::Description& described = entry->second;
+    if (added) {
+      ASSIGN_OR_RETURN(described,
+                       shares_.Describe(transaction_, holder->second, profile_.string(name),
+                                        profile_.attributes(sample.attributes), now_));
+    }
+    stored.thread = described.thread;
+    stored.ids = described.ids;
+    return absl::OkStatus();
   }
 
  private:
@@ -124,7 +126,7 @@ absl::StatusOr<Written> Write(const Profile& profile, const Batches& batches,
     return absl::InvalidArgumentError(
         absl::StrCat("the file has over ", kMaxSeriesAtOnce, " series; use fewer label values"));
   }
-  // Series count against a limit, so none is added until nothing can refuse the file.
+  // Series and attributes count against limits, so none is added until nothing can refuse the file.
   std::vector<Series> series;
   for (const auto& [id, run] : by_series) {
     Labels& labels = series.emplace_back(profile.series(id)).labels;
@@ -158,8 +160,13 @@ absl::StatusOr<Written> Write(const Profile& profile, const Batches& batches,
       if (placed.coarsened) written.coarsened = SaturatingAdd(written.coarsened, CountOf(runs[i]));
     }
   }
-  std::map<size_t, std::vector<SeriesSamples>> by_batch;
+  absl::flat_hash_map<SeriesId, StoredSample*> next;
   auto run = runs.begin();
+  for (const auto& entry : by_series) next[entry.first] = run++->samples.data();
+  for (const Sample& sample : profile.samples)
+    RETURN_IF_ERROR(interner.Describe(sample, *next[sample.series]++));
+  std::map<size_t, std::vector<SeriesSamples>> by_batch;
+  run = runs.begin();
   for (const auto& entry : by_series)
     by_batch[batches.of_series[Index(entry.first)]].push_back(std::move(*run++));
   for (auto& [batch, its_runs] : by_batch) {
@@ -295,7 +302,7 @@ absl::StatusOr<int64_t> StoreUpload(WriteQueue& queue, const Profile& profile) {
   const Batches batches = BatchesOf(profile);
   Written written;
   RETURN_IF_ERROR(queue.Run(profile.bytes(), [&](Transaction& transaction, Millis now) {
-    ASSIGN_OR_RETURN(written, Write(profile, batches, transaction, queue.attribute_shares(), now));
+    ASSIGN_OR_RETURN(written, Write(profile, batches, transaction, queue.uploads_shares(), now));
     return absl::OkStatus();
   }));
   const int64_t samples = QualityOf(profile).samples;
@@ -335,7 +342,7 @@ absl::Status StoreAsCapture(WriteQueue& queue, Profile profile, const std::strin
     part.range = {from, from + length + 2};
     MoveTo(profile, extent.first, from * kNanosPerMilli + extent.first % kNanosPerMilli);
     ASSIGN_OR_RETURN(const Written written,
-                     Write(profile, batches, transaction, queue.attribute_shares(), now));
+                     Write(profile, batches, transaction, queue.uploads_shares(), now));
     if (written.coarsened > 0)
       AddClause(part.error, "some labels were coarsened, for want of series");
     return transaction.PutCapture(part);

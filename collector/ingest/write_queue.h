@@ -28,7 +28,8 @@ class WriteQueue {
   absl::Status RunDeletion(const Work& work) { return Await({&work, 0, true}); }
 
   // Only for work, while it runs.
-  AttributeShares& attribute_shares() { return attribute_shares_; }
+  AttributeShares& agents_shares() { return agents_shares_; }
+  AttributeShares& uploads_shares() { return uploads_shares_; }
 
  private:
   struct Job {
@@ -47,8 +48,8 @@ class WriteQueue {
 
   Store& store_;
   const size_t max_waiting_bytes_;
-  absl::Status last_write_, last_upkeep_;  // so that a lasting failure is logged once
-  AttributeShares attribute_shares_;
+  absl::Status last_write_, last_upkeep_;           // so that a lasting failure is logged once
+  AttributeShares agents_shares_, uploads_shares_;  // apart, as an upload may name any workload
 
   std::mutex mutex_;
   std::condition_variable arrived_;

@@ -4,7 +4,7 @@ import time
 
 import pytest
 from rigs.clickhouse import ClickHouse
-from rigs.pprof import pprof_of
+from rigs.pprof import pprof_of, pprof_of_samples
 from rigs.program import brazier
 
 SOON = {"until": "now+1m"}
@@ -97,3 +97,17 @@ def test_an_agents_snapshots_are_averaged(fleet, collector):
     send(fleet, collector, "heap cache 1000", "heap cache 3000", "heap cache 5000")
     tree = collector.get("tree", event="inuse_space", from_="now-1m", **SOON)
     assert (tree["summary"]["level"], tree["summary"]["total"]) == (True, 3000)
+
+
+def test_a_refused_upload_takes_no_places_and_no_upload_takes_an_agents(fleet):
+    collector, tomorrow = fleet.collector(), int(time.time()) + 86400
+
+    def upload(endpoints, status=200, **more):
+        collector.post("/ingest", pprof_of_samples({"endpoint": each} for each in endpoints),
+                       status, name="cart-0{node=node-1,namespace=shop}", **more)
+
+    upload((f"/refused/{n}" for n in range(2000)), 400, **{"from": tomorrow})
+    upload(f"/user/{n}" for n in range(2001))
+    assert collector.metric("brazier_collector_coarsened_attributes_total") == 1
+    send(fleet, collector, "served pay 40")
+    assert collector.folded(query='{endpoint="/pay"}') == {"main;pay": 20}

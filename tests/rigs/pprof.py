@@ -24,6 +24,19 @@ def pprof_of(event, unit, weights, **labels):
     return message(*fields, *((6, text.encode()) for text in strings))
 
 
+def pprof_of_samples(samples):
+    """10 ms of CPU time in `work` for each, which is a dict of its labels."""
+    strings = {"": 0, "cpu": 1, "nanoseconds": 2, "work": 3}
+    fields = [(1, message((1, 1), (2, 2))), (4, message((1, 1), (4, message((1, 1))))),
+              (5, message((1, 1), (2, 3)))]
+    for labels in samples:
+        pairs = [[strings.setdefault(text, len(strings)) for text in pair]
+                 for pair in labels.items()]
+        tags = [(3, message((1, key), (2, value))) for key, value in pairs]
+        fields.append((2, message((1, 1), (2, 10**7), *tags)))
+    return message(*fields, *((6, text.encode()) for text in strings))
+
+
 def packed(numbers):
     return b"".join(map(_varint, numbers))
 

@@ -64,5 +64,20 @@ TEST_F(Shares, EndlessNamesAndCombinationsKeepTheEndpoint) {
   EXPECT_EQ(last, Exactly({{"endpoint", "/pay"}, {"peer", "[other]"}, {"class", "[other]"}}));
 }
 
+TEST_F(Shares, AFloodOfOtherAttributesCostsNoEndpoint) {
+  for (int service = 0; service < 300; ++service) {
+    const Series series = Of(absl::StrCat("s", service));
+    for (int value = 0; value < 100; ++value) {
+      Labels attributes;
+      for (int i = 0; i < 16; ++i) attributes[absl::StrCat("attribute.k", i)] = absl::StrCat(value);
+      Offer(attributes, series);
+    }
+  }
+  const Labels pay = {{"endpoint", "/pay"}, {"peer", "db"}};
+  EXPECT_EQ(Offer(pay), Exactly({{"endpoint", "/pay"}, {"peer", "[other]"}}));
+  now_ += 2 * kHour;
+  EXPECT_EQ(Offer(pay), Exactly(pay));
+}
+
 }  // namespace
 }  // namespace brazier
