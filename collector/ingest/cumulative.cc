@@ -36,9 +36,15 @@ constexpr size_t kBytesPerSample = 256;  // while a difference is made
 constexpr size_t kMaxProcesses = 8;      // of one sender
 // A difference is stored at one moment, which says little of a longer time.
 constexpr Millis kBaselineLifetime = kHour;
+// A new sender takes the place of one of its own service only after this silence. Otherwise senders
+// that take turns would each lose their baseline before they could use it.
+constexpr Millis kSilence = 5 * kMinute;
 
 Counter profiles("brazier_collector_cumulative_profiles_total",
                  "Cumulative profiles, by what became of them.", "result");
+Counter dropped("brazier_collector_dropped_baselines_total",
+                "Baselines of cumulative profiles that were given up for want of memory.",
+                "reason");
 
 // A profile's samples, with those of the cumulative events summed by key.
 class Difference {
@@ -94,7 +100,7 @@ class Difference {
 };
 
 int64_t BytesOf(const std::vector<std::shared_ptr<const Totals>>& processes) {
-  constexpr size_t kOverhead = 256;
+  constexpr size_t kOverhead = 512;
   size_t bytes = 0;
   for (const auto& totals : processes)
     bytes += kOverhead + totals->weights.size() * sizeof(Totals::Entry);
@@ -114,32 +120,67 @@ absl::Status SubtractPrevious(const Profile& previous, const CumulativeEvents& e
   return absl::OkStatus();
 }
 
-bool Baselines::MakeRoom(int64_t bytes, Millis now) {
-  const std::lock_guard lock(mutex_);
-  if (bytes_ + bytes <= max_bytes_) return true;
-  std::erase_if(senders_, [&](const auto& sender) {
-    const Processes& processes = sender.second;
-    if (busy_.contains(sender.first) || now - processes.back()->arrival <= kBaselineLifetime)
-      return false;
-    bytes_ -= BytesOf(processes);
-    return true;
-  });
-  return bytes_ + bytes <= max_bytes_;
+void Baselines::Resize(uint64_t service, int64_t growth) {
+  int64_t& bytes = services_[service].bytes;
+  by_size_.erase({bytes, service});
+  bytes += growth;
+  bytes_ += growth;
+  if (bytes > 0) {
+    by_size_.emplace(bytes, service);
+  } else {
+    services_.erase(service);
+  }
+}
+
+bool Baselines::Drop(uint64_t id) {
+  const auto entry = senders_.extract(id);
+  if (!entry) return false;
+  const Sender& sender = entry.mapped();
+  services_[sender.service].senders.erase({sender.processes.back()->arrival, id});
+  Resize(sender.service, -BytesOf(sender.processes));
+  return true;
+}
+
+void Baselines::Keep(uint64_t id, const Sender& sender) {
+  const bool is_new = !Drop(id);
+  const Millis now = sender.processes.back()->arrival;
+  senders_[id] = sender;
+  Service& own = services_[sender.service];
+  own.senders.emplace(now, id);
+  Resize(sender.service, BytesOf(sender.processes));
+  for (auto next = senders_.begin(); bytes_ > max_bytes_ && next != senders_.end();) {
+    const auto& [each, other] = *next++;
+    if (now - other.processes.back()->arrival > kBaselineLifetime) Drop(each);
+  }
+  while (bytes_ > max_bytes_) {
+    const auto [most, largest] = *by_size_.rbegin();
+    const bool is_own = own.bytes == most;
+    const auto& senders = (is_own ? own : services_[largest]).senders;
+    const auto oldest = std::ranges::find_if(
+        senders, [&](const auto& each) { return !busy_.contains(each.second); });
+    if (oldest == senders.end() || (is_own && is_new && now - oldest->first < kSilence)) {
+      dropped.Add(1, "no room");
+      Drop(id);
+      return;
+    }
+    dropped.Add(1, "evicted");
+    Drop(oldest->second);
+  }
 }
 
 Baselines::Update::~Update() {
   if (claimed_.empty()) return;
   const std::lock_guard lock(baselines_->mutex_);
-  for (const auto& [sender, processes] : claimed_) baselines_->busy_.erase(sender);
+  for (const auto& [id, sender] : claimed_) baselines_->busy_.erase(id);
 }
 
-absl::StatusOr<Baselines::Processes*> Baselines::Update::Claim(uint64_t sender) {
+absl::StatusOr<Baselines::Sender*> Baselines::Update::Claim(uint64_t sender) {
   if (claimed_.contains(sender)) return &claimed_[sender];
   const std::lock_guard lock(baselines_->mutex_);
   if (!baselines_->busy_.insert(sender).second)
     return absl::UnavailableError("this sender's last profile is still being stored; try again");
   const auto known = baselines_->senders_.find(sender);
-  return &(claimed_[sender] = known != baselines_->senders_.end() ? known->second : Processes());
+  return &(claimed_[sender] = known != baselines_->senders_.end() ? known->second : Sender());
 }
 
 absl::Status Baselines::Update::Subtract(const Labels& sender, const CumulativeEvents& events,
@@ -151,10 +192,11 @@ absl::Status Baselines::Update::Subtract(const Labels& sender, const CumulativeE
         "the last one, as Alloy does");
   }
   RETURN_IF_ERROR(ReserveMemory(kBytesPerSample * profile.samples.size()));
-  ASSIGN_OR_RETURN(Processes* const claimed, Claim(absl::HashOf(sender, events)));
+  ASSIGN_OR_RETURN(Sender* const claimed, Claim(absl::HashOf(sender, events)));
+  claimed->service = absl::HashOf(LabelValue(sender, "service_name"));
   Difference difference(profile, events);
   const std::shared_ptr<const Totals> totals = difference.totals();
-  Processes processes = *claimed;  // the newest is last
+  Processes& processes = claimed->processes;  // the newest is last
   std::erase_if(processes, [&](const auto& each) {
     return totals->arrival - each->arrival > kBaselineLifetime;
   });
@@ -167,16 +209,6 @@ absl::Status Baselines::Update::Subtract(const Labels& sender, const CumulativeE
   std::erase(processes, baseline);
   if (processes.size() == kMaxProcesses) processes.erase(processes.begin());
   processes.push_back(totals);
-
-  const int64_t growth = BytesOf(processes) - BytesOf(*claimed);
-  if (growth > 0 && !baselines_->MakeRoom(growth_ + growth, totals->arrival)) {
-    profiles.Add(1, "no room");
-    return absl::UnavailableError(
-        "there is no room for the baseline of another cumulative profile; raise --memory-limit, or "
-        "send what was added since the last one");
-  }
-  growth_ += growth;
-  *claimed = std::move(processes);
   results_.push_back(baseline != nullptr ? "subtracted" : "first");
   profile.samples = std::move(difference).Beyond(baseline.get());
   return absl::OkStatus();
@@ -186,10 +218,7 @@ void Baselines::Update::Commit() {
   if (claimed_.empty()) return;
   for (const char* result : results_) profiles.Add(1, result);
   const std::lock_guard lock(baselines_->mutex_);
-  for (const auto& [sender, processes] : claimed_) {
-    if (!processes.empty()) baselines_->senders_[sender] = processes;
-  }
-  baselines_->bytes_ += std::exchange(growth_, 0);
+  for (const auto& [id, sender] : claimed_) baselines_->Keep(id, sender);
 }
 
 }  // namespace brazier

@@ -36,12 +36,26 @@ class Baselines {
   // One for each process that sends under the same labels.
   using Processes = std::vector<std::shared_ptr<const Totals>>;
 
-  // Drops the senders that have been silent for too long, if that is needed.
-  bool MakeRoom(int64_t bytes, Millis now);
+  struct Sender {
+    uint64_t service = 0;  // a hash of its service_name
+    Processes processes;
+  };
+  struct Service {
+    int64_t bytes = 0;
+    std::set<std::pair<Millis, uint64_t>> senders;  // by their last arrival
+  };
+
+  // These need the mutex. Keep makes room at the cost of the service that holds the most, or else
+  // drops the sender.
+  void Keep(uint64_t id, const Sender& sender);
+  bool Drop(uint64_t id);
+  void Resize(uint64_t service, int64_t growth);
 
   const int64_t max_bytes_;
   std::mutex mutex_;
-  std::map<uint64_t, Processes> senders_;
+  std::map<uint64_t, Sender> senders_;
+  std::map<uint64_t, Service> services_;
+  std::set<std::pair<int64_t, uint64_t>> by_size_;  // of the services
   std::set<uint64_t> busy_;
   int64_t bytes_ = 0;
 };
@@ -57,19 +71,18 @@ class Baselines::Update {
   Update& operator=(const Update&) = delete;
   ~Update();
 
-  // Leaves the other events as they are. Unavailable while another request has this sender, and if
-  // there is no room for the baseline. Unimplemented without baselines.
+  // Leaves the other events as they are. Unavailable while another request has this sender.
+  // Unimplemented without baselines.
   absl::Status Subtract(const Labels& sender, const CumulativeEvents& events, Profile& profile);
 
   // Once the differences are stored.
   void Commit();
 
  private:
-  absl::StatusOr<Processes*> Claim(uint64_t sender);
+  absl::StatusOr<Sender*> Claim(uint64_t sender);
 
   Baselines* const baselines_;
-  std::map<uint64_t, Processes> claimed_;
-  int64_t growth_ = 0;
+  std::map<uint64_t, Sender> claimed_;
   std::vector<const char*> results_;  // for /metrics
 };
 

@@ -73,14 +73,29 @@ def test_a_refused_push_does_not_move_the_baseline(fleet):
     assert objects(collector) == {"a": 20}
 
 
-def test_baselines_are_bounded(fleet):
+def test_a_service_that_fills_the_baselines_harms_no_other(fleet):
     collector = fleet.collector("--memory-limit", "128M")  # of which they get 4 MiB
-    wide = {f"f{i}": 1 for i in range(2000)}  # 64,256 bytes
-    file = heap(**wide)
-    statuses = [push(collector, "memory", file, pod=f"p{i}") for i in range(67)]
-    assert statuses == [200] * 65 + [503] * 2
-    assert push(collector, "memory", heap(**wide | {"f0": 3}), pod="p0") == 200
-    assert objects(collector) == {"f0": 2}
+    wide = {f"f{i}": 1 for i in range(2000)}  # 64,512 bytes
+    before, after = heap(**wide), heap(**wide | {"f0": 3})
+
+    def dropped(reason):
+        return collector.metric(f'brazier_collector_dropped_baselines_total{{reason="{reason}"}}')
+
+    assert {push(collector, "memory", before, pod=f"p{i}") for i in range(67)} == {200}
+    assert dropped("no room") == 2
+    assert collector.folded(event="inuse_space", query='{pod="p66"}').total() == 2000 * 64
+    for file in (before, after):
+        assert push(collector, "memory", file, service_name="shop", pod="shop-0") == 200
+    assert dropped("evicted") == 1
+    for pod in ("p0", "p1", "p64", "p66"):  # p0 was the oldest
+        assert push(collector, "memory", after, pod=pod) == 200
+    assert objects(collector, group_by="pod") == {"shop-0;f0": 2, "p1;f0": 2, "p64;f0": 2}
+
+    # One that has a baseline may grow, at its own service's cost.
+    wider = heap(**wide | {f"g{i}": 1 for i in range(100)} | {"f0": 3})
+    assert push(collector, "memory", wider, pod="p1") == 200
+    assert (dropped("evicted"), dropped("no room")) == (2, 4)
+    assert objects(collector, query='{pod="p1"}').total() == 102
 
 
 @pytest.mark.parametrize("name, types, labels, events", [
