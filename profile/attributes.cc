@@ -5,8 +5,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "base/text.h"
+#include "profile/label_names.h"
+#include "profile/request_names.h"
 #include "profile/trace_ids.h"
 
 namespace brazier {
@@ -28,25 +29,6 @@ void SpellId(Labels& attributes, const char* name, size_t digits, decltype(Parse
   if (const std::optional<TraceIds> ids = parse(given.mapped()))
     return PutTraceIds(*ids, attributes);
   attributes.try_emplace(kPrefix + given.key(), std::move(given.mapped()));
-}
-
-void AdoptSdkNames(Labels& labels) {
-  // Pyroscope's earlier name for a span's id.
-  if (auto old = labels.extract("profile_id")) labels.try_emplace(kSpanId, std::move(old.mapped()));
-  // Datadog's ids are decimal, and negative where a label's number has wrapped.
-  labels.erase("local root span id");
-  if (const auto decimal = labels.extract("span id")) {
-    TraceIds ids;
-    if (int64_t wrapped = 0; absl::SimpleAtoi(decimal.mapped(), &wrapped)) ids.span = wrapped;
-    if (ids.span != 0 || absl::SimpleAtoi(decimal.mapped(), &ids.span))
-      labels.try_emplace(kSpanId, ids.SpanText());
-  }
-  // Pyroscope's SDKs give the name of a process's root span, which is its route.
-  for (const char* name : {"trace endpoint", "http.route", kSpanName}) {
-    if (const auto route = labels.find(name); route != labels.end())
-      labels.try_emplace(kEndpoint, route->second);
-  }
-  labels.erase("trace endpoint");
 }
 
 }  // namespace
@@ -75,12 +57,21 @@ void LimitAttributes(Labels& attributes) {
 }
 
 Labels TakeAttributes(Labels& labels) {
-  AdoptSdkNames(labels);
+  RequestNames request;
+  for (const auto& [name, value] : labels) request.Add(name, value);
   Labels attributes;
+  request.Put({}, attributes);
+  // What is no id is left for LimitAttributes to move.
+  for (const auto& [role, name] :
+       {std::pair<RequestNames::Role, const char*>{RequestNames::kTrace, kTraceId},
+        {RequestNames::kSpan, kSpanId},
+        {RequestNames::kRootSpanName, kSpanName}}) {
+    if (!request.Best(role).empty()) attributes.try_emplace(name, request.Best(role));
+  }
+  std::erase_if(labels, [](const auto& each) { return RequestNames::IsPerRequest(each.first); });
   for (auto next = labels.begin(); next != labels.end();) {
     const auto each = next++;
-    std::string name = each->first;
-    std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c) && c != '.'; }, '_');
+    const std::string name = LabelNameOf(each->first);
     if (IsAttribute(name)) attributes.emplace(name, std::move(labels.extract(each).mapped()));
   }
   return attributes;

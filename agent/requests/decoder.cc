@@ -1,71 +1,18 @@
 #include "agent/requests/decoder.h"
 
 #include <algorithm>
-#include <array>
 #include <list>
 
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "agent/bpf/request_reader.h"
 #include "agent/unwind/host_walk.h"
 #include "base/byte_cursor.h"
 #include "profile/attributes.h"
 #include "profile/label_names.h"
-#include "profile/trace_ids.h"
+#include "profile/request_names.h"
 
 namespace brazier {
 namespace {
-
-// The first few say what a request's endpoint is, the best first.
-enum Role : uint8_t {
-  kOwnEndpoint,
-  kRoute,
-  kResource,
-  kMethod,
-  kRootSpanName,
-  kService,  // of kMethod
-  kTrace,
-  kSpan,
-  kDecimalSpan,
-  kOther,
-};
-
-// A path or a URL is no route: it has any number of values, and they may be personal.
-constexpr std::pair<absl::string_view, Role> kConventions[] = {
-    {"endpoint", kOwnEndpoint},
-    {"http.route", kRoute},
-    {"http_route", kRoute},
-    {"route", kRoute},
-    {"trace endpoint", kResource},
-    {"datadog.trace_endpoint", kResource},
-    {"rpc.method", kMethod},
-    {"rpc_method", kMethod},
-    {"grpc.method", kMethod},
-    {"grpc_method", kMethod},
-    {"span_name", kRootSpanName},
-    {"rpc.service", kService},
-    {"rpc_service", kService},
-    {"grpc.service", kService},
-    {"grpc_service", kService},
-    {"trace_id", kTrace},
-    {"trace.id", kTrace},
-    {"trace id", kTrace},
-    {"traceID", kTrace},
-    {"traceId", kTrace},
-    {"span_id", kSpan},
-    {"span.id", kSpan},
-    {"spanID", kSpan},
-    {"spanId", kSpan},
-    {"span id", kDecimalSpan},
-};
-
-Role RoleOf(absl::string_view key) {
-  const auto* found =
-      std::ranges::find(kConventions, key, [](const auto& each) { return each.first; });
-  return found != std::end(kConventions) ? found->second : kOther;
-}
 
 bool IsListed(const KeptAttributes& kept, absl::string_view key) {
   return std::ranges::find(kept.keys, key) != kept.keys.end();
@@ -81,9 +28,8 @@ class Request {
   explicit Request(const KeptAttributes& kept) : kept_(kept) {}
 
   void Add(absl::string_view key, absl::string_view value) {
-    const Role role = RoleOf(key);
-    values_[role] = value;
-    if (key.empty() || !((kept_.all && role == kOther) || IsListed(kept_, key))) return;
+    const bool is_other = names_.Add(key, value) == RequestNames::kOther;
+    if (key.empty() || !((kept_.all && is_other) || IsListed(kept_, key))) return;
     std::string name = AttributeFor(key);
     if (decoded.attributes.size() < KeptAttributes::kMaxOthers ||
         decoded.attributes.contains(name)) {
@@ -94,38 +40,13 @@ class Request {
   }
 
   // A record's own ids come before any that its attributes give.
-  void Finish(TraceIds ids) {
-    if (ids.empty()) ids = IdsOfPairs();
-    PutTraceIds(ids, decoded.attributes);
-    const auto* best = std::find_if(values_.data(), &values_[kService],
-                                    [](absl::string_view value) { return !value.empty(); });
-    if (best == &values_[kService]) return;
-    const bool bare_method =
-        best == &values_[kMethod] && !values_[kService].empty() && !absl::StrContains(*best, '/');
-    decoded.attributes.emplace(
-        kEndpoint, bare_method ? absl::StrCat(values_[kService], "/", *best) : std::string(*best));
-  }
+  void Finish(TraceIds ids) { names_.Put(ids, decoded.attributes); }
 
   DecodedRequest decoded;
 
  private:
-  TraceIds IdsOfPairs() const {
-    constexpr size_t kUuidLength = 36;
-    const absl::string_view trace = values_[kTrace];
-    TraceIds ids =
-        (trace.size() == kUuidLength ? ParseTraceId(absl::StrReplaceAll(trace, {{"-", ""}}))
-                                     : ParseTraceId(trace))
-            .value_or(TraceIds{});
-    if (const std::optional<TraceIds> span = ParseSpanId(values_[kSpan])) {
-      ids.span = span->span;
-    } else if (!absl::SimpleAtoi(values_[kDecimalSpan], &ids.span)) {
-      ids.span = 0;
-    }
-    return ids;
-  }
-
   const KeptAttributes& kept_;
-  std::array<absl::string_view, kOther + 1> values_;
+  RequestNames names_;
 };
 
 void DecodeRecord(ByteCursor in, const RecordKeys& keys, Request& request) {
@@ -168,7 +89,8 @@ RecordKeys::RecordKeys(const std::vector<std::string>& names, const KeptAttribut
   for (const bool others : {false, true}) {
     for (size_t i = 0; i < names.size() && kept.size() < kMaxKept; ++i) {
       const std::string& name = names[i];
-      if (name.size() <= kMaxAttributeName && others == (RoleOf(name) == kOther) &&
+      if (name.size() <= kMaxAttributeName &&
+          others == (RequestNames::RoleOf(name) == RequestNames::kOther) &&
           (!others || wanted.all || IsListed(wanted, name)))
         kept.emplace_back(i, name);
     }

@@ -21,6 +21,7 @@
 #include "profile/merge.h"
 #include "profile/normalize.h"
 #include "profile/quality.h"
+#include "profile/request_names.h"
 #include "proto/limits.h"
 
 namespace brazier {
@@ -213,15 +214,12 @@ void MoveTo(Profile& profile, int64_t first, int64_t start) {
   }
 }
 
-// SDKs that send a profile for each set of tags put these among the labels, where they would make a
-// series of each request.
-constexpr const char* kRequestTags[] = {"profile_id", "span_id", "trace_id", "span_name"};
-
-absl::Status TagSamples(Profile& profile, const Labels& labels) {
-  Labels tags;
-  for (const char* name : kRequestTags) {
-    if (labels.contains(name)) tags[name] = labels.at(name);
-  }
+// SDKs that send a profile for each set of tags put a request's among the labels.
+absl::Status TagSamples(Profile& profile, Labels tags) {
+  std::erase_if(tags, [](const auto& each) {
+    return RequestNames::RoleOf(each.first) == RequestNames::kOther;
+  });
+  tags.erase(kEndpoint);  // as a label, it comes first anyway
   if (tags.empty()) return absl::OkStatus();
   tags = TakeAttributes(tags);
   LimitAttributes(tags);
@@ -290,7 +288,8 @@ absl::StatusOr<Profile> PrepareUpload(Profile profile, const Upload& upload) {
     for (const auto& [name, value] : upload.labels) series.labels[name] = value;
     // These speak to Pyroscope's server.
     for (const char* name : {"__name__", "__delta__"}) series.labels.erase(name);
-    for (const char* name : kRequestTags) series.labels.erase(name);
+    std::erase_if(series.labels,
+                  [](const auto& each) { return RequestNames::IsPerRequest(each.first); });
   });
   RETURN_IF_ERROR(TagSamples(profile, upload.labels));
   MarkSnapshots(profile);

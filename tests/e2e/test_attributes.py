@@ -111,3 +111,14 @@ def test_a_refused_upload_takes_no_places_and_no_upload_takes_an_agents(fleet):
     assert collector.metric("brazier_collector_coarsened_attributes_total") == 1
     send(fleet, collector, "served pay 40")
     assert collector.folded(query='{endpoint="/pay"}') == {"main;pay": 20}
+
+
+def test_no_name_of_a_trace_makes_series(fleet):
+    collector, traces = fleet.collector(), [f"{n:032x}" for n in (1, 2, 3)]
+    file = pprof_of_samples({"traceID": each, "http_route": "/pay"} for each in traces[:2])
+    collector.post("/ingest", file, name="cart")
+    collector.post("/ingest", pprof_of_samples([{}]),
+                   name=f"cart{{traceID={traces[2]},http_route=/pay}}")
+    assert "traceID" not in collector.get("labels", **SOON)
+    assert collector.folded(group_by="endpoint,trace_id").keys() == {
+        f"/pay;{each};work" for each in traces}

@@ -128,6 +128,20 @@ TEST(Attributes, TakeTheNamesOfTracingSdks) {
   }
 }
 
+TEST(Attributes, TakeEveryNameOfAnIdAndTheBestOfAnEndpoint) {
+  const std::string trace(32, 'a'), span(16, 'b');
+  const Labels routes = {{"http_route", "/pay"}, {"route", "/worse"}};
+  Labels labels = {
+      {"traceID", trace}, {"traceId", "x"}, {"spanID", span}, {"trace endpoint", "GET"}};
+  labels.insert(routes.begin(), routes.end());
+  EXPECT_EQ(TakeAttributes(labels),
+            (Labels{{"endpoint", "/pay"}, {"trace_id", trace}, {"span_id", span}}));
+  EXPECT_EQ(labels, routes);
+  labels = {{"trace.id", "no id"}, {"rpc.service", "Cart"}, {"rpc.method", "Get"}};
+  EXPECT_EQ(Limited(TakeAttributes(labels)),
+            (Labels{{"attribute.trace_id", "no id"}, {"endpoint", "Cart/Get"}}));
+}
+
 TEST(FrameKinds, KeepTheirStoredNumbers) {
   const char* released[] = {"native", "kernel",     "jit",        "java",
                             "python", "javascript", "incomplete", "state"};
