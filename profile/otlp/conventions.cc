@@ -59,13 +59,23 @@ Attributes AttributesOf(const Labels& labels) {
   for (const auto& [label, attribute] : kConventions) {
     if (in_pod || !absl::StartsWith(attribute, "k8s.")) Rename(rest, label, attributes, attribute);
   }
+  // A label may have an attribute's name already, as a process's own `service.name` does.
   attributes.merge(rest);
+  for (auto& [taken, value] : rest) {
+    std::string name = taken;
+    while (attributes.contains(name)) name += '_';
+    attributes[name] = std::move(value);
+  }
   return attributes;
 }
 
 Labels LabelsOf(Attributes attributes) {
   Labels labels;
-  for (const auto& [label, attribute] : kConventions) Rename(attributes, attribute, labels, label);
+  for (const auto& [label, attribute] : kConventions) {
+    if (!attributes.contains(attribute)) continue;
+    Rename(attributes, attribute, labels, label);
+    Rename(attributes, std::string(attribute) + '_', labels, attribute);
+  }
   for (const char* attribute : kWorkloads) Rename(attributes, attribute, labels, "workload");
   if (const auto tag = attributes.extract(kImageTags); tag && labels.contains("image")) {
     labels["image"] += ":" + tag.mapped();

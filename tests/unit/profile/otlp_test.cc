@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "profile/label_names.h"
+#include "profile/otlp/conventions.h"
 #include "profile/otlp/json.h"
 #include "profile/otlp/message.h"
 #include "profile/selector.h"
@@ -105,6 +106,16 @@ TEST(Otlp, BadJsonIsRefused) {
     EXPECT_TRUE(absl::IsInvalidArgument(OtlpFromJson(json).status())) << json.substr(0, 100);
   }
   EXPECT_EQ(OtlpFromJson(R"({"later":{"field":[1]},"dictionary":null})").value_or("failed"), "");
+}
+
+TEST(Otlp, KeepsALabelWhoseNameAnotherIsWrittenUnder) {
+  const Labels labels = {
+      {"service_name", "cart"}, {"service.name", "shop"}, {"node", "a"}, {"host.name", "b"}};
+  EXPECT_EQ(AttributesOf(labels), (Attributes{{"service.name", "cart"},
+                                              {"service.name_", "shop"},
+                                              {"host.name", "a"},
+                                              {"host.name_", "b"}}));
+  EXPECT_EQ(LabelsOf(AttributesOf(labels)), labels);
 }
 
 TEST(LabelNames, AreMendedWithoutLosingAValue) {
