@@ -31,6 +31,15 @@ bool IsAllNative(const SampleInFlight& sample, absl::Span<const SharedNames> sta
          });
 }
 
+// If so, the next wait at the site may be for a request, even if this one is for none. Go's
+// scheduler runs on no goroutine, and has most of a Go program's waits.
+bool MayHaveRequests(const SampleInFlight& sample, absl::Span<const SharedNames> stack) {
+  return sample.publication != nullptr && sample.publication->has_requests &&
+         std::ranges::none_of(CodeNamesOf(stack), [](const CodeName& code) {
+           return code.name == "runtime.schedule" || code.name == "runtime.sysmon";
+         });
+}
+
 class Waits : public Accumulator {
  public:
   explicit Waits(int64_t adapting_period) {
@@ -60,9 +69,8 @@ class Waits : public Accumulator {
       described.attributes = peers_.AttributesOf(wait, series, sample.time);
     }
     if (wait.part == BZ_WAIT_FIRST) Remember(wait.id, sample, stack, described);
-    // The next wait at a site may be for another request.
-    if (wait.site != 0 && described.reason == WaitReason::kWork && raw.attributes == nullptr &&
-        IsAllNative(sample, stack)) {
+    if (wait.site != 0 && described.reason == WaitReason::kWork &&
+        !MayHaveRequests(sample, stack) && IsAllNative(sample, stack)) {
       Remember(wait.site, sample, stack, described);
     }
     Emit(sample, stack, described, sink);

@@ -11,8 +11,11 @@ inline constexpr char kOwnServiceName[] = "service.name";
 
 // What a process says of itself. Immutable, and shared by its samples.
 struct Publication {
-  Labels labels;     // for its series
-  std::string note;  // why its samples lack what its threads publish; or empty
+  Labels labels;              // for its series
+  std::string note;           // why its samples lack what its threads publish; or empty
+  bool has_requests = false;  // its threads may publish them
+
+  bool operator==(const Publication&) const = default;
 };
 
 }  // namespace brazier

@@ -168,9 +168,9 @@ class Follower : public ProcessRequests {
         : publisher.form != found_.form ? absl::StrCat("not read: its schema is '", schema_, "'")
         : cut_ ? "not all read: a request has too many attributes, or too large ones"
                : "";
-    if (publication != nullptr ? publication->labels != labels_ || publication->note != note
-                               : !labels_.empty() || !note.empty())
-      publication = std::make_shared<Publication>(Publication{labels_, note});
+    Publication latest = {labels_, note, has_file_};
+    if (publication != nullptr ? latest != *publication : latest != Publication{})
+      publication = std::make_shared<Publication>(std::move(latest));
   }
 
   void TakeContext(const ProcessContext& context) {

@@ -25,6 +25,25 @@ TEST(Waits, AreCutAtEachMinute) {
                                                 {610 * kSecond, 10 * kSecond}}));
 }
 
+TEST(Waits, AreKnownByTheirSiteOnlyWhereNoneCanHaveARequest) {
+  const auto known = [](bool has_requests, const char* function) {
+    SampleInFlight sample = {.raw = {.weight = kSecond}};
+    sample.raw.stop = BZ_STOP_ROOT;
+    sample.raw.wait.part = BZ_WAIT_WHOLE;
+    sample.raw.wait.state = BZ_SLEEPING;
+    sample.raw.wait.files = BZ_FILES_LISTENER;
+    sample.raw.wait.site = 7;
+    sample.image = std::make_shared<ProcessImage>();
+    sample.publication = std::make_shared<Publication>(Publication{.has_requests = has_requests});
+    const std::unique_ptr<Accumulator> waits = MakeWaitAccumulator(0);
+    waits->Add(sample, {Placeholder(function, FrameKind::kNative, 0)}, [](const auto&) {});
+    return waits->Guide().known.size();
+  };
+  EXPECT_EQ(known(false, "serve"), 1);
+  EXPECT_EQ(known(true, "serve"), 0);
+  EXPECT_EQ(known(true, "runtime.schedule"), 1);
+}
+
 TEST(WaitPace, SettlesAtItsBudgetAndComesBack) {
   WaitPace pace(kSecond / 4, 10);
   uint64_t now = kSecond;
