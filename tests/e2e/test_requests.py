@@ -12,7 +12,7 @@ from rigs.needs import ROOT, matrix_only, need_kernel, need_tool
 from rigs.program import brazier, check_memory, wait_for
 from rigs.requests import (BY_REQUEST, SHARES, Shop, by_group, c_shop, check_requests, check_split,
                            check_waits, go_shop, library_shop, through_agent)
-from rigs.stacks import Stacks, need_sampler, record
+from rigs.stacks import Recorder, Stacks, need_sampler, record
 
 OLD_GO = "/usr/lib/go-1.19/bin/go"
 
@@ -127,7 +127,10 @@ def test_a_misbehaving_thread_harms_no_other(spawn, tmp_path):
 
 def test_waits_have_their_endpoints(spawn, tmp_path):
     shop = Shop(spawn, tmp_path, [c_shop(), "sleep"])
-    check_waits(record("-p", shop.pid, "-e", "off-cpu", "-d", "1s", "--group-by", "endpoint"))
+    with Recorder("-p", shop.pid, "-e", "off-cpu", "--group-by", BY_REQUEST) as recorder:
+        enough = len(shop.requests()) + 60
+        wait_for(lambda: len(shop.requests()) >= enough, "60 requests")
+    check_waits(recorder.stacks, shop.requests())
 
 
 @pytest.mark.parametrize("event", ["alloc_space", in_matrix("retained")])

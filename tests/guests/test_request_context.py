@@ -43,5 +43,4 @@ def test_endpoints(guest, publisher):
 
 
 def test_waits(guest):
-    stacks, _ = sample(guest, "c", "sleep", "-e", "off-cpu", "-d", "1s", "--group-by", "endpoint")
-    check_waits(stacks)
+    check_waits(*sample(guest, "c", "sleep", "-e", "off-cpu", "-d", "3s", "--group-by", BY_REQUEST))

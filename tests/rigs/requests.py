@@ -11,6 +11,7 @@ import functools
 import os
 import re
 import signal
+import statistics
 import subprocess
 import sys
 from collections import Counter
@@ -170,8 +171,13 @@ def check_requests(counts, requests, has_routes=True):
     return served
 
 
-def check_waits(stacks):
-    """Of the mode "sleep", by endpoint."""
-    asleep = by_group({stack: n for stack, n in stacks.counts.items() if stack[-1] == "[sleeping]"})
-    assert asleep["/checkout"] > 1.5 * asleep["/cart"] > 0, stacks
-    assert not stacks.count(lambda stack: "between_requests" in stack and stack[0] in SHARES)
+def check_waits(stacks, requests):
+    """Of the mode "sleep", folded BY_REQUEST. A stall lengthens few waits, and moves no median."""
+    asleep = by_group({stack: n for stack, n in stacks.counts.items()
+                       if stack[-1] == "[sleeping]" and stack[2] in SHARES})
+    checkout, cart = ([n for trace, n in asleep.items() if requests[trace][1] == endpoint]
+                      for endpoint in SHARES)
+    assert min(len(checkout), len(cart)) >= 10, stacks
+    assert statistics.median(checkout) > 1.5 * statistics.median(cart) > 0, stacks
+    assert not stacks.count(lambda stack: stack[0] in requests and requests[stack[0]] != stack[1:3])
+    assert not stacks.count(lambda stack: "between_requests" in stack and stack[2] in SHARES)
