@@ -10,7 +10,6 @@
 #include "cli/support/inputs.h"
 #include "cli/support/sampling_flags.h"
 #include "profile/accounts.h"
-#include "profile/findings/evidence.h"
 #include "profile/findings/regression.h"
 #include "profile/findings/wording.h"
 #include "profile/formats/data.h"
@@ -56,9 +55,9 @@ absl::Status CompareWith(const std::string& base, const OwnCodeRules& rules, Exp
   Profile after;
   Merge(explained.evidence, after);
   const auto cores = [](Profile& profile) {
+    const double used = findings::CoresOf(profile);
     KeepEvent(profile, "cpu");
-    const auto length = static_cast<double>(profile.end_time - profile.start_time);
-    return length > 0 ? findings::Weight(profile.samples) / length : 0;
+    return used;
   };
   const findings::CpuUse was = {before, cores(before)}, is = {after, cores(after)};
   findings::Explanation& explanation = explained.explanation;

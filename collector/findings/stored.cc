@@ -37,12 +37,13 @@ void AddLoads(const Timeline& timeline, int64_t factor, Loads& loads) {
 
 // The step with which a container's worst window ends. A start-up that has long ended is no
 // trouble.
-std::optional<size_t> WorstStep(const std::vector<int64_t>& load, size_t steps_in_window) {
+std::optional<size_t> WorstStep(const std::vector<int64_t>& load, size_t steps_in_window,
+                                bool whole_range) {
   std::vector<double> sums(load.size());
   for (size_t i = 0; i < load.size(); ++i)
     sums[i] = std::accumulate(&load[i - std::min(i, steps_in_window - 1)], &load[i] + 1, 0.0);
   const size_t born = std::ranges::find_if(load, std::identity()) - load.begin();
-  if (born > 0 && born + 5 * steps_in_window < load.size())
+  if (whole_range && born > 0 && born + 5 * steps_in_window < load.size())
     std::fill_n(&sums[born], 2 * steps_in_window, 0);
   const double worst = std::ranges::max(sums);
   if (worst < kLeastWork) return std::nullopt;
@@ -79,78 +80,120 @@ absl::Status MergeInto(Profile part, Profile& whole) {
   return absl::OkStatus();
 }
 
-// Trouble is diluted in a long range, and its samples are many. So sums over time pick each
-// container's worst minute, and the rules get the samples of that.
-absl::Status ExplainTime(const StoredEvidence& stored, Explanation& found) {
-  const TimeRange range = stored.query.series.range;
-  const Millis step = StoredEvidence::StepFor(range);
-  Loads loads;
-  Millis start = 0;
-  // A millicore is a microsecond in each millisecond.
-  for (const auto& [event, factor] :
-       {std::pair("cpu", int64_t{1}), {"off-cpu", 1}, {kCpuThrottled, 1000 * step}}) {
-    Query query = stored.For(event, range);
-    query.filter.no_idle = event == absl::string_view("off-cpu");
-    ASSIGN_OR_RETURN(const Timeline timeline, TimelineOf(stored.reader, query, kContainerLabels,
-                                                         step, kMaxContainers, stored.budget));
-    if (timeline.lines.empty()) continue;
-    if (timeline.lines.back().other)
-      found.remarks.push_back(
-          absl::StrCat("Only the ", kMaxContainers, " busiest containers were read."));
-    if (factor == 1) found.checked.insert(query.filter.no_idle ? Subject::kWaits : Subject::kCpu);
-    start = timeline.range.from;
-    AddLoads(timeline, factor, loads);
-  }
-
-  std::map<size_t, std::set<Labels>> by_step;
-  for (const auto& [container, load] : loads) {
-    if (const auto worst = WorstStep(load, std::max<Millis>(kWindow / step, 1)))
-      by_step[*worst].insert(container);
-  }
-  Profile evidence;
-  for (const auto& [worst, containers] : by_step) {
-    const Millis until = std::min(range.until, start + static_cast<Millis>(worst + 1) * step);
-    for (const char* event : {"cpu", "off-cpu", kCpuLimit, kCpuThrottled}) {
-      Query query = stored.For(event, {std::max(range.from, until - kWindow), until});
-      RETURN_IF_ERROR(Restrict(query.series.selector, containers));
-      ASSIGN_OR_RETURN(Profile part, SampledProfile(stored.reader, query, stored.budget));
-      KeepContainers(part, containers);
-      RETURN_IF_ERROR(MergeInto(std::move(part), evidence));
-    }
-  }
-  evidence.notes[kCoarseWaits] = "";
+absl::Status Apply(const StoredEvidence& stored, const Profile& evidence, Explanation& found) {
+  constexpr size_t kCopies = 4;  // of the samples, as rules sort them
+  RETURN_IF_ERROR(ReserveMemory(kCopies * evidence.bytes()));
   found.Add(Explain(evidence, stored.query.filter.rules));
   return absl::OkStatus();
 }
 
-absl::Status ExplainMemory(const StoredEvidence& stored, Explanation& found) {
+// Trouble is diluted in a long range, and its samples are many. So sums over time pick each
+// container's worst minute, and the rules get the samples of that.
+class WorstMinutes {
+ public:
+  WorstMinutes(const StoredEvidence& stored, Explanation& found) : stored_(stored), found_(found) {}
+
+  // A step that is longer than a minute is searched again, for `only` those containers.
+  absl::Status Search(TimeRange range, Millis step, const std::set<Labels>* only) {
+    Loads loads;
+    // A millicore is a microsecond in each millisecond.
+    for (const auto& [event, factor] :
+         {std::pair("cpu", int64_t{1}), {"off-cpu", 1}, {kCpuThrottled, 1000 * step}}) {
+      Query query = stored_.For(event, range);
+      query.filter.no_idle = event == absl::string_view("off-cpu");
+      if (only != nullptr) RETURN_IF_ERROR(Restrict(query.series.selector, *only));
+      ASSIGN_OR_RETURN(const Timeline timeline, TimelineOf(stored_.reader, query, kContainerLabels,
+                                                           step, kMaxContainers, stored_.budget));
+      AddLoads(timeline, factor, loads);
+      if (timeline.lines.empty() || factor != 1 || only != nullptr) continue;
+      found_.checked.merge(query.filter.no_idle ? std::set{Subject::kWaits, Subject::kThrottling}
+                                                : std::set{Subject::kCpu, Subject::kGc});
+      if (timeline.lines.back().other)
+        found_.remarks.push_back(absl::StrCat("Of ", event, ", only the ", kMaxContainers,
+                                              " busiest containers were read."));
+    }
+
+    std::map<size_t, std::set<Labels>> by_step;
+    for (const auto& [container, load] : loads) {
+      const auto worst = WorstStep(load, std::max<Millis>(kWindow / step, 1), only == nullptr);
+      if (worst && (only == nullptr || only->contains(container)))
+        by_step[*worst].insert(container);
+    }
+    for (const auto& [worst, containers] : by_step) {
+      const Millis end = RoundDown(range.from, step) + static_cast<Millis>(worst + 1) * step;
+      const Millis until = std::min(range.until, end);
+      RETURN_IF_ERROR(step > kWindow
+                          ? Search({std::max(range.from, end - step), until}, kWindow, &containers)
+                          : Read(until, containers));
+    }
+    return absl::OkStatus();
+  }
+
+  Profile evidence;
+
+ private:
+  absl::Status Read(Millis until, const std::set<Labels>& containers) {
+    for (const char* event : {"cpu", "off-cpu", kCpuLimit, kCpuThrottled}) {
+      Query query =
+          stored_.For(event, {std::max(stored_.query.series.range.from, until - kWindow), until});
+      RETURN_IF_ERROR(Restrict(query.series.selector, containers));
+      ASSIGN_OR_RETURN(Profile part, SampledProfile(stored_.reader, query, stored_.budget));
+      KeepContainers(part, containers);
+      RETURN_IF_ERROR(MergeInto(std::move(part), evidence));
+    }
+    return absl::OkStatus();
+  }
+
+  const StoredEvidence& stored_;
+  Explanation& found_;
+};
+
+absl::Status ExplainTime(const StoredEvidence& stored, Explanation& found) {
+  const TimeRange range = stored.query.series.range;
+  WorstMinutes minutes(stored, found);
+  RETURN_IF_ERROR(minutes.Search(range, StoredEvidence::StepFor(range), nullptr));
+  minutes.evidence.notes[kCoarseWaits] = "";
+  return Apply(stored, minutes.evidence, found);
+}
+
+// Each step's mean becomes a reading.
+absl::Status AddReadings(const StoredEvidence& stored, const char* event, Profile& evidence) {
   const TimeRange range = stored.query.series.range;
   const Millis step = StoredEvidence::StepFor(range);
-  Query used = stored.For(kMemoryUsed, range);
-  RETURN_IF_ERROR(used.filter.Set("ignore", R"(^\[files\]$)"));
-  ASSIGN_OR_RETURN(const Timeline timeline, TimelineOf(stored.reader, used, kContainerLabels, step,
+  Query query = stored.For(event, range);
+  RETURN_IF_ERROR(query.filter.Set("ignore", R"(^\[files\]$)"));
+  ASSIGN_OR_RETURN(const Timeline timeline, TimelineOf(stored.reader, query, kContainerLabels, step,
                                                        kMaxContainers, stored.budget));
-  Profile evidence;
   const StackId stack =
-      evidence.AddStack({evidence.AddFrame({.name = evidence.AddString("[used]")})});
+      evidence.AddStack({evidence.AddFrame({.name = evidence.AddString("[all]")})});
   for (const Timeline::Line& line : timeline.lines) {
     const SeriesId series =
-        evidence.AddSeries({.event = kMemoryUsed, .unit = "bytes", .labels = line.labels});
+        evidence.AddSeries({.event = event, .unit = "bytes", .labels = line.labels});
     for (size_t i = 0; i < line.weights.size() && !line.other; ++i) {
       const Millis time = timeline.range.from + static_cast<Millis>(i) * step;
       if (line.weights[i] > 0)
         evidence.samples.push_back({time * kNanosPerMilli, line.weights[i], 1, stack, {}, series});
     }
   }
+  return absl::OkStatus();
+}
 
-  // Few grow, so only those have their limits and stacks read: at the range's start and its end.
+absl::Status ExplainMemory(const StoredEvidence& stored, Explanation& found) {
+  Profile evidence;
+  RETURN_IF_ERROR(AddReadings(stored, kMemoryUsed, evidence));
+  // An agent that reads memory also reads throttling, wherever there is a limit.
+  if (!evidence.samples.empty()) found.checked.insert(Subject::kThrottling);
+
+  // Few grow, so only those have their stacks read: at the range's start and its end.
   Explanation first = Explain(evidence, {});
   found.checked.merge(first.checked);
   if (first.growing.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(AddReadings(stored, kMemoryLimit, evidence));
   KeepContainers(evidence, first.growing);
+  const TimeRange range = stored.query.series.range;
   const Millis length = range.until - range.from;
   const Millis part = std::max(length / 4, std::min(length / 2, 2 * kMinute));
-  for (const char* event : {kMemoryLimit, kInUse, kResident}) {
+  for (const char* event : {kInUse, kResident}) {
     for (const Millis from : {range.from, range.until - part}) {
       Query query = stored.For(event, {from, from + part});
       RETURN_IF_ERROR(Restrict(query.series.selector, first.growing));
@@ -161,8 +204,7 @@ absl::Status ExplainMemory(const StoredEvidence& stored, Explanation& found) {
       RETURN_IF_ERROR(MergeInto(std::move(mean), evidence));
     }
   }
-  found.Add(Explain(evidence, stored.query.filter.rules));
-  return absl::OkStatus();
+  return Apply(stored, evidence, found);
 }
 
 absl::Status ExplainKills(const StoredEvidence& stored, Millis now, Explanation& found) {
@@ -223,7 +265,9 @@ absl::StatusOr<Explanation> StoredEvidence::ExplainCapture(const CombinedCapture
   if (capture.IsOomKill())
     evidence.notes[kOomKill] =
         std::string(absl::StripPrefix(capture.reason, absl::StrCat(kOomKill, ": ")));
-  return Explain(evidence, query.filter.rules);
+  Explanation found;
+  RETURN_IF_ERROR(Apply(*this, evidence, found));
+  return found;
 }
 
 }  // namespace brazier::findings

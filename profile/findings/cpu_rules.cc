@@ -29,8 +29,9 @@ Allowance AllowanceOf(const Evidence& evidence) {
     return Weight(readings) / kMillicores /
            static_cast<double>(std::max<size_t>(readings.size(), 1));
   };
-  if (const double limit = mean(kCpuLimit); limit > 0) return {limit, true, mean(kCpuThrottled)};
-  return {mean(kCpusAllowed)};
+  const double limit = mean(kCpuLimit), cpus = mean(kCpusAllowed);
+  if (limit > 0 && (cpus == 0 || limit <= cpus)) return {limit, true, mean(kCpuThrottled)};
+  return {cpus};
 }
 
 std::string Cores(double cores) {
@@ -107,8 +108,9 @@ std::optional<Finding> Queueing(const Evidence& evidence, const Allowance& allow
       waits, {.kind = Kind::kRunQueue,
               .summary = absl::StrCat("It waits for a CPU: ", evidence.Amount(waits),
                                       " ready to run, while it gets ", Cores(cores), "."),
-              .detail = absl::StrCat(allowance.cores > 0 ? "Other work has the node's CPUs. " : "",
-                                     HotSpot(hot)),
+              .detail = absl::StrCat(
+                  !evidence.Of(kCpusAllowed).empty() ? "Other work has the node's CPUs. " : "",
+                  HotSpot(hot)),
               .culprit = hot.culprit,
               .stake = queued});
 }

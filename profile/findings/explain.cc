@@ -22,9 +22,16 @@ Explanation ExplainOne(const Evidence& evidence) {
   if (timed && evidence.seconds < kShortest) {
     const char* why = evidence.seconds == 0 ? "the profile does not say how long it lasted"
                                             : "under two seconds were seen, which is too little";
-    found.why_not = {{Subject::kCpu, why}, {Subject::kWaits, why}};
+    found.why_not = {{Subject::kCpu, why}, {Subject::kGc, why}, {Subject::kWaits, why}};
   } else if (timed) {
-    if (!evidence.running.empty() || !evidence.dumps.empty()) found.checked.insert(Subject::kCpu);
+    const bool has_accounts = !evidence.Of(kCpusAllowed).empty();
+    const bool has_threads = std::ranges::any_of(evidence.running, [&](const Sample& sample) {
+      return sample.time != 0 && evidence.stacks.profile.thread(sample.thread).tid != 0;
+    });
+    // A live target that has no CPU samples was idle.
+    if (has_threads || has_accounts) found.checked.insert(Subject::kCpu);
+    if (!evidence.running.empty() || has_accounts) found.checked.insert(Subject::kGc);
+    if (evidence.has_waits || has_accounts) found.checked.insert(Subject::kThrottling);
     if (evidence.has_waits) found.checked.insert(Subject::kWaits);
     FindCpuTrouble(evidence, found);
     FindContention(evidence, found);

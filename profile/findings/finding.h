@@ -64,7 +64,7 @@ struct Finding {
 };
 
 // What rules need, in the groups that come and go together.
-enum class Subject : uint8_t { kCpu, kWaits, kTasks, kMemory, kBaseline };
+enum class Subject : uint8_t { kCpu, kThrottling, kGc, kWaits, kTasks, kMemory, kBaseline };
 
 struct Explanation {
   std::vector<Finding> findings;

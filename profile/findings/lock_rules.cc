@@ -192,7 +192,7 @@ Samples StuckTasks(const Evidence& evidence) {
   });
 }
 
-std::optional<Finding> Standstill(const Evidence& evidence) {
+std::optional<Finding> Standstill(const Evidence& evidence, Explanation& found) {
   if (evidence.seconds < kLongEnough) return std::nullopt;
   const Samples stuck = Joined(StuckThreads(evidence), StuckTasks(evidence));
   if (stuck.empty()) return std::nullopt;
@@ -201,6 +201,17 @@ std::optional<Finding> Standstill(const Evidence& evidence) {
   const bool in_request = evidence.Who(stuck) == absl::string_view("Requests");
   // A holder that is at work is FindContention's to name.
   if (!owner.work.empty() && !(owner.rests && in_request)) return std::nullopt;
+  // Idle workers and standbys wait like this too, but all in one place.
+  std::set<FrameId> places;
+  for (const Sample& sample : stuck) {
+    const std::vector<FrameId>& own = evidence.stacks.Own(sample.stack);
+    if (!own.empty()) places.insert(own.back());
+  }
+  if (!in_request && places.size() < 2) {
+    found.remarks.push_back(absl::StrCat("Waiting for a lock throughout, perhaps for work: ",
+                                         evidence.Amount(stuck), ", in ", waiter.Text(), "."));
+    return std::nullopt;
+  }
   return evidence.About(
       stuck,
       {.kind = Kind::kDeadlock,
@@ -218,7 +229,7 @@ std::optional<Finding> Standstill(const Evidence& evidence) {
 
 void FindDeadlock(const Evidence& evidence, Explanation& found) {
   std::optional<Finding> finding = Cycle(evidence);
-  if (!finding) finding = Standstill(evidence);
+  if (!finding) finding = Standstill(evidence, found);
   if (finding) found.findings.push_back(*std::move(finding));
 }
 
@@ -236,7 +247,9 @@ void FindContention(const Evidence& evidence, Explanation& found) {
     return;
   const Culprit waiter = Blame(stacks, waits).culprit;
   const Holder holder = HolderOf(evidence, waits, waiter);
-  if (holder.rests && evidence.Who(waits) != absl::string_view("Requests")) return;
+  const bool may_be_idle =
+      holder.rests || (holder.work.empty() && (tasks.empty() || !StuckTasks(evidence).empty()));
+  if (may_be_idle && evidence.Who(waits) != absl::string_view("Requests")) return;
 
   std::string detail = "Its holder is not known.";
   if (!holder.work.empty()) {

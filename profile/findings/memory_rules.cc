@@ -108,6 +108,8 @@ void FindMemoryGrowth(const Evidence& evidence, Explanation& found) {
       bytes >= std::min(grown / 8, 8 * kMebibyte)) {
     detail =
         absl::StrCat(blamed.culprit.Text(), " allocated ", Size(bytes), " that is still live.");
+    if (bytes < 4 * kMebibyte && growth->left() > 24 * kHour)
+      return found.remarks.push_back(absl::StrCat(pace, ". ", detail));
   } else if (probed && !notes.contains(kNotFollowed) &&
              Weight(evidence.Of(kRetained)) < grown / 8) {
     return found.remarks.push_back(pace +

@@ -13,6 +13,14 @@ constexpr double kLeastShare = 0.15;
 
 }  // namespace
 
+double CoresOf(const Profile& profile) {
+  const OwnCodeRules rules;
+  Stacks stacks(profile, rules);
+  double cores = 0;
+  for (const Evidence& each : SplitByContainer(stacks)) cores += each.Threads(each.running);
+  return cores;
+}
+
 bool UsesMoreCpu(double before, double after) {
   return before >= kLeastCores && after - before >= kLeastCores && after >= kLeastGrowth * before;
 }

@@ -13,6 +13,9 @@ struct CpuUse {
   double cores;            // for each replica
 };
 
+// Of all its containers together, each over the time that its samples cover.
+double CoresOf(const Profile& profile);
+
 // Whether FindRegression could find one, which spares reading the profiles.
 bool UsesMoreCpu(double cores_before, double cores_after);
 

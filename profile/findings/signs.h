@@ -51,7 +51,8 @@ inline constexpr const char* kSigns[] = {
     R"(Redis\.execute_command \(client|Connection\._(do_)?execute \(connection)\.py\)$)",
 
     R"((?i)subscri|pubsub|listen|consum|watch|notif|long_?poll|b[lrz]pop|blmove|xread|)"
-    R"(retrieve_work|drain_events|receive_?message|replica|binlog|websocket|tail)",
+    R"(retrieve_work|drain_events|receive_?message|replica|binlog|websocket|tail|monitor|)"
+    R"(heartbeat|read(er)?_?loop|main_?loop)",
 
     R"(^(io_schedule|blk_|submit_bio|folio_wait|wait_on_page|jbd2_|xlog_|nfs_|rpc_wait|fuse_|)"
     R"(balance_dirty_pages|file_write_and_wait|iomap_dio|__iomap_dio|vfs_fsync|do_fsync|ext4_|)"

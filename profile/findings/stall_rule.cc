@@ -60,28 +60,38 @@ std::optional<Rhythm> RhythmOf(const Evidence& evidence, const Samples& samples)
 enum class Victim : uint8_t { kLoop, kLoopByCollector, kRequestsByLock, kAllByCollector };
 using Suspect = std::tuple<Victim, ThreadId, absl::string_view>;  // and a function
 
-std::map<Suspect, Samples> Suspects(const Evidence& evidence) {
+// A sample is under many functions, so suspects share those of each thread and stack.
+using Pile = std::shared_ptr<Samples>;
+
+std::map<Suspect, std::vector<Pile>> Suspects(const Evidence& evidence) {
   using enum Victim;
   Stacks& stacks = evidence.stacks;
-  std::map<Suspect, Samples> suspects;
-  for (const Samples* samples : {&evidence.running, &evidence.waiting}) {
-    for (const Sample& sample : *samples) {
-      const StackId stack = sample.stack;
-      if (stacks.Has(stack, Sign::kEventLoop)) {
-        if (stacks.Collects(stack)) {
-          suspects[{kLoopByCollector, sample.thread, ""}].push_back(sample);
-          continue;
-        }
-        std::set<absl::string_view> names;
-        for (const FrameId frame : stacks.Own(stack)) names.insert(stacks.Name(frame));
-        for (const auto name : names) suspects[{kLoop, sample.thread, name}].push_back(sample);
-      } else if (samples == &evidence.running) {
-        continue;
-      } else if (stacks.Parts(stack).reason == ReasonFrame(WaitReason::kGc)) {
-        suspects[{kAllByCollector, {}, ""}].push_back(sample);
-      } else if (stacks.AwaitsMutex(stack) && stacks.Has(stack, Sign::kRequest)) {
-        suspects[{kRequestsByLock, {}, ""}].push_back(sample);
+  std::map<std::pair<ThreadId, StackId>, Pile> piles;
+  const auto add = [&](const Sample& sample) {
+    Pile& pile = piles[{sample.thread, sample.stack}];
+    if (pile == nullptr) pile = std::make_shared<Samples>();
+    pile->push_back(sample);
+  };
+  for (const Sample& sample : evidence.running) {
+    if (stacks.Has(sample.stack, Sign::kEventLoop)) add(sample);
+  }
+  // Short waits that were added up look like a long one, and at regular times.
+  if (!stacks.profile.notes.contains(kCoarseWaits)) std::ranges::for_each(evidence.waiting, add);
+
+  std::map<Suspect, std::vector<Pile>> suspects;
+  for (const auto& [key, pile] : piles) {
+    const auto [thread, stack] = key;
+    if (stacks.Has(stack, Sign::kEventLoop) && stacks.Collects(stack)) {
+      suspects[{kLoopByCollector, thread, ""}].push_back(pile);
+    } else if (stacks.Has(stack, Sign::kEventLoop)) {
+      for (const FrameId frame : stacks.Own(stack)) {
+        std::vector<Pile>& own = suspects[{kLoop, thread, stacks.Name(frame)}];
+        if (own.empty() || own.back() != pile) own.push_back(pile);
       }
+    } else if (stacks.Parts(stack).reason == ReasonFrame(WaitReason::kGc)) {
+      suspects[{kAllByCollector, {}, ""}].push_back(pile);
+    } else if (stacks.AwaitsMutex(stack) && stacks.Has(stack, Sign::kRequest)) {
+      suspects[{kRequestsByLock, {}, ""}].push_back(pile);
     }
   }
   return suspects;
@@ -94,7 +104,9 @@ void FindStalls(const Evidence& evidence, Explanation& found) {
   std::optional<Rhythm> worst;
   Victim victim{};
   Samples during;
-  for (auto& [suspect, samples] : Suspects(evidence)) {
+  for (const auto& [suspect, piles] : Suspects(evidence)) {
+    Samples samples;
+    for (const Pile& pile : piles) samples = Joined(std::move(samples), *pile);
     std::optional<Rhythm> rhythm = RhythmOf(evidence, samples);
     if (!rhythm || (worst && rhythm->duty() <= worst->duty())) continue;
     worst = std::move(rhythm), victim = std::get<Victim>(suspect), during = std::move(samples);

@@ -36,8 +36,10 @@ Samples Calls(const Evidence& evidence) {
     if (stacks.Has(sample.stack, Sign::kSubscription) && !stacks.Has(sample.stack, Sign::kRequest))
       return false;
     if (stacks.Has(sample.stack, Sign::kClient)) return true;
+    // A client library's own threads read their connections all the time.
     return IsServer(peer) &&
-           (stacks.Has(sample.stack, Sign::kRequest) || moving.contains(sample.thread));
+           (stacks.Has(sample.stack, Sign::kRequest) ||
+            (moving.contains(sample.thread) && !stacks.Own(sample.stack).empty()));
   });
 }
 

@@ -28,8 +28,9 @@ struct Check {
 };
 
 constexpr Check kChecks[] = {
-    {Subject::kCpu, "busy cores, throttling, garbage collection and stalls",
-     "there are no CPU samples with times"},
+    {Subject::kCpu, "busy cores and stalls", "there are no CPU samples with times and threads"},
+    {Subject::kThrottling, "throttling", "there are no waits or readings of a cgroup"},
+    {Subject::kGc, "garbage collection", "there are no CPU samples over a known time"},
     {Subject::kWaits, "locks, deadlocks, peers, the disk and waiting for a CPU",
      "there are no off-cpu samples; explain the live target, or run the agent with --off-cpu"},
     {Subject::kTasks, "what goroutines and asyncio tasks wait for",

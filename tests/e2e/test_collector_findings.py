@@ -72,7 +72,13 @@ def test_each_troubled_workload_has_its_finding(shop):
     assert END - 600 <= found["hot"]["proof"]["from"] < found["hot"]["proof"]["until"] <= END - 419
     assert "rollout of b" in found["cart"]["summary"]
     assert "limit of 0.5 cores" in found["held"]["summary"]
+    assert "limit of 512.0 MiB" in found["leaky"]["summary"]
     assert "15 MiB a minute" in found["leaky"]["summary"].replace(".0", "")
+
+
+def test_a_brief_trouble_is_found_in_a_long_range(shop):
+    answer = shop.get("findings", query='{workload="hot"}', from_=END - 86400, until=END)
+    assert [each["kind"] for each in answer["findings"]] == ["cpu"]
 
 
 def test_a_proof_holds_the_function(shop):

@@ -128,7 +128,9 @@ def cluster(tmp_path_factory):
                           Sample(now, "main;secret", {"namespace": "bank", "secret": "secret"},
                                  attributes={"span_id": 16 * "a"}),
                           Sample(now, "secret", {"namespace": "bank"}, event="secret"),
-                          Sample(now, "host;secret", {"process": "secret"})],
+                          Sample(now, "host;secret", {"process": "secret"}),
+                          *(Sample(now - ago, "secret", {"namespace": "bank", "pod": "busy"},
+                                   weight=10**9) for ago in range(120))],
               token=tokens["agent-pod"])
         yield api, collector, tokens
     finally:
@@ -145,12 +147,13 @@ def test_a_user_sees_only_allowed_namespaces_on_every_route(cluster):
         if "get" not in route or route["get"].get("security") == [] or of_a_capture:
             continue
         path = path.replace("{name}", "process")
-        admin, reader = (collector.request("GET", path, token=tokens[who], **parameters)
+        own = {"format": "json"} if path.endswith("/findings") else {}
+        admin, reader = (collector.request("GET", path, token=tokens[who], **parameters | own)
                          for who in ("admin", "reader"))
         assert (admin.status, reader.status) == (200, 403 if path.endswith("agents") else 200)
         assert "secret" not in str(reader.body).replace("'label': 'secret'", ""), path
         checked += "secret" in str(admin.body)
-    assert checked == 11
+    assert checked == 12
     assert sum(collector.get("heatmap", token=tokens["reader"])["counts"]) == 1
     assert collector.folded(token=tokens["reader"]) == {"main;public": 1}
     assert collector.folded(token=tokens["nobody"]) == {}

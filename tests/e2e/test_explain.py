@@ -93,7 +93,7 @@ def test_a_healthy_server_has_no_finding(containers, program, clients, run):
     with serving(containers, program, clients=clients) as server:
         time.sleep(3)
         answer = explain(server)
-    assert answer["findings"] == [] and len(answer["checked"]) == 4
+    assert answer["findings"] == [] and len(answer["checked"]) == 6
 
 
 def test_without_bpf_it_says_what_it_could_not_check(containers):

@@ -16,7 +16,7 @@ from rigs.senders import export
 
 pytestmark = matrix_only
 
-NOT_EXPORTED = {"memory_used", "memory_limit"}
+NOT_EXPORTED = {"memory_used", "memory_limit", "cpu_limit", "cpu_throttled"}
 
 
 @functools.cache

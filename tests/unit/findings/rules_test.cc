@@ -183,9 +183,16 @@ TEST_F(Rules, ACycleIsADeadlock) {
   ExpectOnly(kDeadlock, "post", "2 threads wait for each other's locks");
 }
 
-TEST_F(Rules, AThreadThatNeverGetsItsLock) {
-  Wait(1, std::string(kMutexWait) + "[on lock];[sleeping]", 0, kLength);
+TEST_F(Rules, ARequestThatNeverGetsItsLock) {
+  Wait(1, std::string(kRequest) + kMutexWait + "[on lock];[sleeping]", 0, kLength);
   ExpectOnly(kDeadlock, "post", "for all of 15s");
+}
+
+TEST_F(Rules, WorkersThatWaitInOnePlaceAreOnlyNoted) {
+  for (int tid = 1; tid <= 4; ++tid)
+    Wait(tid, std::string(kMutexWait) + "[on lock];[sleeping]", 0, kLength);
+  ExpectNone();
+  ExpectWords("Note: Waiting for a lock throughout");
 }
 
 TEST_F(Rules, GoroutinesThatSomebodyMayReleaseAreNotCalledStuck) {
@@ -206,6 +213,8 @@ TEST_F(Rules, QuickRepliesClientsAndSubscriptionsAreNoSlowPeer) {
   Waits(1, std::string(kRequest) + "ask;__recv;[on network];[sleeping]", 10, 12,
         {{kPeer, "10.0.0.9:5432"}});
   Waits(2, "main;read_command;[on network];[sleeping]", 900, 1000, {{kPeer, "10.0.0.8:41000"}});
+  Waits(5, "std::thread::run;__recv;[on network];[sleeping]", 990, 1000,
+        {{kPeer, "10.0.0.5:27017"}});
   Waits(3, "main;brpop;recv;[on network];[sleeping]", 990, 1000, {{kPeer, "10.0.0.7:6379"}});
   Wait(4, "main;follow;recv;[on network];[sleeping]", 0, kLength, {{kPeer, "10.0.0.6:4222"}});
   ExpectNone();
@@ -221,6 +230,13 @@ TEST_F(Rules, TheDiskNeedsTheKernelsWord) {
 TEST_F(Rules, AStallHasItsPeriod) {
   Runs(1, "uv_run;tick;rebuild", 300, 2000);
   ExpectOnly(kStall, "rebuild", "for about 300ms every 2s");
+}
+
+TEST_F(Rules, WaitsThatWereAddedUpAreNoStall) {
+  Waits(1, "uv_run;serve;[run queue]", 250, 3000);
+  ExpectOnly(kStall, "serve", "every 3s");
+  profile_.notes[kCoarseWaits] = "";
+  ExpectNone();
 }
 
 TEST_F(Rules, APeriodicJobOnItsOwnThreadIsNoStall) {
@@ -270,6 +286,12 @@ TEST_F(Rules, AKillIsBlamedOnWhatGrewLast) {
     Add(event, 1, "main;export", kLength, 80 << 20);
   ExpectOnly(Finding::Kind::kOomKill, "export",
              "killed with 200 MiB.\n   export took 80.0 MiB. In use");
+}
+
+TEST_F(Rules, SumsWithoutTimesDoNotPassForACheck) {
+  profile_.samples.clear();
+  Add("cpu", 0, "main;spin", -kStart, kLength);
+  EXPECT_EQ(Explained().checked, std::set{Subject::kGc});
 }
 
 TEST_F(Rules, TooLittleIsSaid) {

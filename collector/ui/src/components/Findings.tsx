@@ -18,7 +18,9 @@ export function useFindings(scope: Scope, wanted = true): Finding[] {
   const stored = status.mode === "collector" && scope.capture?.origin !== "upload";
   const params = { ...scope.selection, own: state.own, library: state.library };
   const answer = useQuery("findings", wanted && stored ? params : null);
-  return wanted && stored ? (answer.data?.findings ?? []) : [];
+  const { query, capture } = scope.selection;
+  const current = answer.asked?.query === query && answer.asked?.capture === capture;
+  return wanted && stored && current ? (answer.data?.findings ?? []) : [];
 }
 
 function proofOf({ kind, proof }: Finding): Patch {
