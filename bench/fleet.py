@@ -214,6 +214,8 @@ def play(run: str, scale: float, clickhouse: str | None, new_rate: float) -> dic
             collector.measure("function table", "functions", hour)
             collector.measure("service timeline", "timeline", hour | {"group_by": "service_name"})
             collector.measure("pod heat map", "heatmap", hour | {"query": 'pod="service-0-0"'})
+            collector.measure("findings of a namespace", "findings",
+                              hour | {"query": 'namespace="team-0"'})
     elif run == "week":
         containers, week = scaled(10), 7 * 86400
         with start(f"{containers} containers of a service, a week in 10 min windows") as collector:

@@ -51,7 +51,7 @@ class LateReader {
     std::optional<LateChain<Chain>> best;
     std::optional<Chain> next;
     for (int reading = 0; reading < policy_.readings && calls > 0; ++reading) {
-      const Chain whole = next ? *std::move(next) : Read();
+      const Chain whole = next ? *std::exchange(next, std::nullopt) : Read();
       Chain chain = whole;
       size_t call = whole.end != BZ_HEAP_TORN ? 0 : calls;
       while (call < calls && !CutToSample(chain, call)) ++call;
