@@ -198,7 +198,7 @@ std::vector<Stretch> Stretches(Samples samples, int64_t gap) {
 }
 
 std::string Figure(double number) {
-  return absl::StrFormat(number >= 99.5 ? "%.0f" : "%.2g", number);
+  return number >= 99.5 ? absl::StrFormat("%.0f", number) : absl::StrFormat("%.2g", number);
 }
 
 }  // namespace brazier::findings
