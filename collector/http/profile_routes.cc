@@ -7,6 +7,7 @@
 #include "collector/http/profile_json.h"
 #include "profile/headings.h"
 #include "profile/levels.h"
+#include "profile/merge.h"
 
 namespace brazier {
 namespace {
@@ -216,13 +217,17 @@ Answer GetDiff(Call& call) {
       json["base"]["unit"] != json["summary"]["unit"]) {
     return BadParameter("sort", "the sides have different units, so only their shares compare");
   }
-  if (of == "groups") {
+  const std::vector<std::string> compared =
+      of == "groups" ? std::exchange(group_by, {}) : std::vector<std::string>();
+  if (!compared.empty()) {
     // Each group takes the place of its functions, and so gets the same test.
     for (Profile* side : {&before, &after}) {
       for (Sample& sample : side->samples) sample.stack = {};
-      AddHeadings(*side, group_by);
+      AddHeadings(*side, compared);
+      Profile groups_alone;
+      Merge(*side, groups_alone);
+      *side = std::move(groups_alone);
     }
-    group_by.clear();
   }
   const ChangeOf measure = sort == "share"                                   ? ChangeOf::kShare
                            : sort == "weight" || IsLevel(query.series.event) ? ChangeOf::kWeight
@@ -239,16 +244,20 @@ Answer GetDiff(Call& call) {
       comparison.Resolution() *
       (measure == ChangeOf::kRate ? RateOf(query.series.event, json["summary"]["unit"], band) : 1) *
       static_cast<double>(measure == ChangeOf::kShare ? 1 : ScaleOf(after));
+  ASSIGN_OR_RETURN(const CallTree tree, BuildTree(call, group_by, after, &before, functions));
+  FunctionTable headings;
+  for (uint32_t i = 0; i < functions.size() && !compared.empty(); ++i)
+    headings.Add({.name = functions[i].name, .label = compared[0]});
+  const FunctionTable& shown = compared.empty() ? functions : headings;
   for (const FunctionChange& change : absl::MakeSpan(ranked.changes).subspan(0, limit)) {
-    json["changes"].push_back({{"frame", FrameJson(functions[change.function])},
+    json["changes"].push_back({{"frame", FrameJson(shown[change.function])},
                                {"before", CostJson(change.before, json["base"])},
                                {"after", CostJson(change.after, json["summary"])},
                                {"part", change.in_self ? "self" : "total"},
                                {"z", change.z}});
     if (change.cause) json["changes"].back()["cause"] = true;
   }
-  ASSIGN_OR_RETURN(const CallTree tree, BuildTree(call, group_by, after, &before, functions));
-  json["tree"] = TreeJson(tree, functions, RootJson(), &comparison);
+  json["tree"] = TreeJson(tree, shown, RootJson(), &comparison);
   return Reply(json, ScaleOf(after));
 }
 
