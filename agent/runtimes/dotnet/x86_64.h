@@ -24,18 +24,22 @@ BZ_ALWAYS_APART(int, bz_net_in_epilogue, bz_net, net, (__u64 pc), (pc)) {
   net->buffer.words[0] = net->buffer.words[1] = 0;
   if (!bz_net_read_some(env, net, pc, left < LONGEST ? left : (__u64)LONGEST)) return false;
 
-  __u64 pops = 0;
-  __u64 saved_fp = 0;
+  // In memory, since a verifier that follows their values goes down every path of the loop.
+  volatile __u64* pops = &net->buffer.words[2];
+  volatile __u64* saved_fp = &net->buffer.words[3];
+  *pops = 0;
+  *saved_fp = 0;
   for (int i = 0; i < LONGEST; ++i) {
     if (code[i] == REX_B) continue;
     if ((code[i] & 0xf8) != POP) break;
-    ++pops;
-    if (saved_fp != 0 || (code[i] == POP_RBP && (i == 0 || code[i - 1] != REX_B))) ++saved_fp;
+    *pops = *pops + 1;
+    if (*saved_fp != 0 || (code[i] == POP_RBP && (i == 0 || code[i - 1] != REX_B)))
+      *saved_fp = *saved_fp + 1;
   }
-  bz_net_set_frame(net, pops, saved_fp);
+  bz_net_set_frame(net, *pops, *saved_fp);
   const __u64 target = pc + 5 + (__s32)(net->buffer.words[0] >> 8);
   // The jump of a tail call has a REX.W prefix that it does not need, and that of a switch has not.
-  return pops != 0 || code[0] == 0xc3 || (code[0] == 0xff && code[1] == 0x25) ||
+  return *pops != 0 || code[0] == 0xc3 || (code[0] == 0xff && code[1] == 0x25) ||
          ((code[0] & 0xf8) == 0x48 && code[1] == 0xff && (code[2] & 0x38) == 0x20) ||
          (code[0] == 0xe9 && target - net->function.start >= net->function.size);
 }
