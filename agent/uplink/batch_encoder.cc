@@ -1,5 +1,6 @@
 #include "agent/uplink/batch_encoder.h"
 
+#include <optional>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 

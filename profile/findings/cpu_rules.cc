@@ -45,8 +45,7 @@ std::string HotSpot(const Blamed& hot) {
 }
 
 std::optional<Finding> Collection(const Evidence& evidence) {
-  static const Pattern kCollectors = *Pattern::Compile(
-      R"(^(GC Thread|G1 (Conc|Main|Refine)|ZWorker|Shenandoah|\.NET (Server GC|BGC)))");
+  static const Pattern kCollectors = *Pattern::Compile(kCollectorThreads);
   Stacks& stacks = evidence.stacks;
   const Profile& profile = stacks.profile;
   std::map<StringId, bool> collectors;

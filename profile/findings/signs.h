@@ -2,6 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+
+#include "profile/frame_kinds.h"
 
 namespace brazier::findings {
 
@@ -62,5 +65,18 @@ inline constexpr const char* kSigns[] = {
 
     R"(^SafepointSynchronize::block$|^\[waiting for the collector\]$)",
 };
+
+// For a runtime whose library is stripped.
+inline constexpr char kCollectorThreads[] =
+    R"(^(GC Thread|G1 (Conc|Main|Refine)|ZWorker|Shenandoah|\.NET (Server GC|BGC)))";
+
+// `with lock`, `synchronized` and `lock` make no frame of these languages. Where other calls make
+// none either, it takes a sign.
+struct BareLock {
+  FrameKind kind;
+  std::optional<Sign> sign;
+};
+inline constexpr BareLock kBareLocks[] = {
+    {FrameKind::kJava}, {FrameKind::kDotnet}, {FrameKind::kPython, Sign::kPythonLock}};
 
 }  // namespace brazier::findings

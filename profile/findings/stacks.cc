@@ -76,11 +76,11 @@ bool Stacks::AwaitsMutex(StackId stack) {
     // An asyncio task has no reason.
     if ((on_lock || parts.reason.empty()) && Has(*call, Sign::kMutexCall)) return true;
 
-    // `with lock`, `synchronized` and `lock` make no frame of the language, while a library's
-    // queues and conditions do. The exceptions are called by a thread's first function.
-    const FrameKind kind = profile.frame(*call).kind;
-    const bool has_such_locks = kind == FrameKind::kJava || kind == FrameKind::kDotnet ||
-                                (kind == FrameKind::kPython && Has(stack, Sign::kPythonLock));
+    // A library's queues and conditions have frames of their own. The exceptions are called by a
+    // thread's first function.
+    const bool has_such_locks = std::ranges::any_of(kBareLocks, [&](const BareLock& lock) {
+      return lock.kind == profile.frame(*call).kind && (!lock.sign || Has(stack, *lock.sign));
+    });
     const std::vector<FrameId>& own = Own(stack);
     return on_lock && has_such_locks && !own.empty() && own.back() == *call &&
            (own.size() > 1 || Has(stack, Sign::kRequest));

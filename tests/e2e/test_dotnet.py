@@ -71,6 +71,7 @@ def test_known_chain(containers, version, settings, tmp_path):
     stacks = check_chain(start_shop(containers, version, "chain", **SETTINGS[settings]), tmp_path)
     assert f".NET: CoreCLR {version}\n" in stacks.log
     assert "Background JIT thread: " in stacks.log, stacks.log
+    assert ".NET frames" not in stacks.log, stacks.log  # as when the kernel refuses the stepper
 
 
 @each
