@@ -1,10 +1,10 @@
 #include "agent/uplink/batch_encoder.h"
 
-#include <optional>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "base/compress.h"

@@ -39,7 +39,7 @@ std::string Cores(double cores) {
   return figure + (figure == "1" ? " core" : " cores");
 }
 
-std::string HotSpot(const Blamed& hot) {
+std::string HotFunction(const Blamed& hot) {
   if (hot.culprit.name.empty()) return "No function stands out by name.";
   return absl::StrCat(Percent(hot.share), " of its CPU time is in ", hot.culprit.Text(), ".");
 }
@@ -91,7 +91,7 @@ std::optional<Finding> Throttling(const Evidence& evidence, const Allowance& all
        .summary = absl::StrCat(
            allowance.is_limit ? "Its CPU limit of " + Cores(allowance.cores) : "A CPU limit",
            " holds it back: ", Figure(held), " threads wait while it uses ", Cores(cores), "."),
-       .detail = HotSpot(hot),
+       .detail = HotFunction(hot),
        .culprit = hot.culprit,
        .stake = held});
 }
@@ -109,7 +109,7 @@ std::optional<Finding> Queueing(const Evidence& evidence, const Allowance& allow
                                       " ready to run, while it gets ", Cores(cores), "."),
               .detail = absl::StrCat(
                   !evidence.Of(kCpusAllowed).empty() ? "Other work has the node's CPUs. " : "",
-                  HotSpot(hot)),
+                  HotFunction(hot)),
               .culprit = hot.culprit,
               .stake = queued});
 }
@@ -138,7 +138,7 @@ std::optional<Finding> Saturation(const Evidence& evidence, const Allowance& all
     const double cores = evidence.Threads(running);
     return evidence.About(running, {.kind = Kind::kCpu,
                                     .summary = absl::StrCat(what, ": it uses ", Cores(cores), "."),
-                                    .detail = HotSpot(hot),
+                                    .detail = HotFunction(hot),
                                     .culprit = hot.culprit,
                                     .stake = cores + behind});
   };

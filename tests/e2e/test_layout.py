@@ -57,5 +57,5 @@ def test_nothing_outside_its_folder_names_a_runtime():
         # Some of these mean flamegraph.pl's language, or its palette of that name.
         "cli/support/flame_flags.cc", "cli/support/inputs.h",
         "profile/views/palette.cc", "profile/views/naming_gaps.cc",
-        "profile/formats/foreign/jfr_constants.cc", "profile/ecosystems.h", "profile/findings/signs.h",
-        "agent/memory/allocators.cc"}
+        "profile/formats/foreign/jfr_constants.cc", "profile/ecosystems.h",
+        "profile/findings/signs.h", "agent/memory/allocators.cc"}
