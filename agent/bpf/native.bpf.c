@@ -102,7 +102,19 @@ static __always_inline bool bz_locate(struct bz_env* env, struct bz_walk* walk, 
 
 #endif
 
+#ifdef BZ_BASELINE
 BZ_DEFINE_STEPPER(bz_native_step)
+#else
+// Linux 6.18 verifies bpf_loop's body several times over, which delayed a capture by half a second.
+// A global function is verified once.
+__noinline int step_native(__u32 context) {
+  struct bz_env* env = bz_scratch(context);
+  if (env) bz_native_step(env, &env->walk);
+  return 0;
+}
+BZ_INLINE void step_apart(struct bz_env* env, struct bz_walk* walk) { step_native(env->context); }
+BZ_DEFINE_STEPPER(step_apart)
+#endif
 
 SEC("perf_event") int finish_perf_event(void* ctx) { return bz_finish(BZ_CONTEXT_PERF_EVENT); }
 SEC("tracepoint") int finish_tracepoint(void* ctx) { return bz_finish(BZ_CONTEXT_TRACEPOINT); }
