@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from footprint import MEBIBYTE, memory
 from rigs.agent import nowhere
-from rigs.needs import need_tool
+from rigs.needs import matrix_only, need_tool
 from rigs.program import ROOM, check_memory, wait_for
 from rigs.stacks import Recorder, record
 from rigs.workloads import compile_c
@@ -56,6 +56,7 @@ def files_and_maps(pid):
     return [target for target in targets if not target.startswith("socket:")]
 
 
+@matrix_only
 def test_500_containers_leave_nothing_behind(containers, start_agent):
     # Look-back would keep the samples on purpose.
     agent = start_agent(nowhere(), "--cgroup", containers.cgroup, "-F", 499,

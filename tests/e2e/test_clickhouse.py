@@ -55,6 +55,7 @@ def test_snapshots_are_averaged(shards, fleet):
     check_snapshots_are_averaged(fleet.collector(*flags(shards, "snapshots")))
 
 
+@matrix_only
 def test_killing_either_collector_loses_and_doubles_nothing(shards, fleet, tmp_path):
     dice = random.Random(6)
     collectors = [fleet.collector(*flags(shards, "killed")) for _ in range(2)]

@@ -211,7 +211,7 @@ def test_cpus_and_users(tmp_path, event):
     for name in ("zero", "one", "theirs"):
         (tmp_path / name).symlink_to(need_tool("dd"))
     tmp_path.chmod(0o755)
-    copy = "if=/dev/zero of=/dev/null bs=1M count=200000"
+    copy = "if=/dev/zero of=/dev/null bs=1M count=5000000"
     alone(f"""
         taskset -c 0 ./zero {copy} & taskset -c 1 ./one {copy} &
         setpriv --reuid 65534 taskset -c 0 ./theirs {copy} &

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from rigs import leaks
 from rigs.leaks import LIMIT, start_spike
-from rigs.needs import need_kernel
+from rigs.needs import matrix_only, need_kernel
 from rigs.program import brazier, wait_for
 from rigs.stacks import Recorder, Stacks
 
@@ -123,6 +123,7 @@ def test_a_record_that_spans_a_kill_says_so(containers):
     assert Stacks(folded).having("main", "export_all") > 0.7
 
 
+@matrix_only
 def test_steady_growth_sets_off_a_capture(fleet, start_agent, containers):
     need_kernel("Go only" not in brazier("list", "retained").stdout, "uprobes in bulk")
     collector = fleet.collector()
