@@ -106,12 +106,13 @@ TEST(LuaNames, ASearchOfEndlessDefinitionsIsBounded) {
   int reads = 0;
   RemoteMemory memory([&](uint64_t address, void* out, size_t size) {
     const uint64_t start = address / kStride * kStride, next = start + kStride;
-    const bz_lua_prototype header = {.type = start != 0 ? BZ_LUA_PROTOTYPE : BZ_LUA_STRING,
-                                     .instructions = kDefinitions,
-                                     .constants = start + kConstants,
-                                     .objects = 1,
-                                     .size = kConstants,
-                                     .flags = 1};
+    const bz_lua_prototype header = {
+        .type = static_cast<__u8>(start != 0 ? BZ_LUA_PROTOTYPE : BZ_LUA_STRING),
+        .instructions = kDefinitions,
+        .constants = start + kConstants,
+        .objects = 1,
+        .size = kConstants,
+        .flags = 1};
     std::string bytes(kConstants, '\0');
     memcpy(bytes.data(), &header, sizeof header);
     memcpy(&bytes[sizeof header], code.data(), 4 * code.size());
