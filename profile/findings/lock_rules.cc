@@ -80,36 +80,38 @@ Holder OwnerInDump(const Evidence& evidence, const Culprit& waiter) {
   return {};
 }
 
-// A lock is often released by a helper. Its holder is the innermost of the releasing functions that
-// is at work for much of the time in which somebody waits.
+// A lock is often released by a helper, or by a waiter that only passes it on. Its holder is the
+// innermost of the releasing functions that is at work for much of the time in which somebody
+// waits.
 Holder HolderOf(const Evidence& evidence, const Samples& waits, const Culprit& waiter) {
+  constexpr int kMostReleasers = 4;
   Stacks& stacks = evidence.stacks;
-  const Samples released = HeaviestGroup(
-      Where(waits, [&](const Sample& each) { return !stacks.Parts(each.stack).release.empty(); }),
-      [&](const Sample& each) {
-        return stacks.profile.frame(stacks.Parts(each.stack).release.back()).name;
-      });
-  std::vector<absl::string_view> candidates;
-  if (Weight(released) >= kEnoughShare * Weight(waits)) {
-    for (const FrameId frame : stacks.Parts(released[0].stack).release.subspan(1))
-      candidates.push_back(Unbracketed(stacks.Name(frame), kReleasedIn));
-  } else if (Holder owner = OwnerInDump(evidence, waiter); !owner.work.empty()) {
-    return owner;
-  }
+  Samples released =
+      Where(waits, [&](const Sample& each) { return !stacks.Parts(each.stack).release.empty(); });
+  if (Weight(released) < kEnoughShare * Weight(waits)) return OwnerInDump(evidence, waiter);
 
   double contended = 0;
   for (const Stretch& stretch : Stretches(waits, 0))
     contended += static_cast<double>(stretch.until - stretch.from);
+  const double enough = kEnoughShare * std::min(contended, Weight(released));
   const Samples work = Work(evidence);
-  for (auto name = candidates.rbegin(); name != candidates.rend(); ++name) {
-    if (absl::StartsWith(*name, "[")) continue;  // it has none
-    Samples under = Under(stacks, work, *name);
-    if (under.empty() || Weight(under) < kEnoughShare * std::min(contended, Weight(released)))
-      continue;
-    const Culprit culprit = HeaviestLine(stacks, under, *name);
-    return {std::move(under), culprit};
+  const auto releaser = [&](const Sample& each) {
+    return stacks.Name(stacks.Parts(each.stack).release.back());
+  };
+  for (int tried = 0; tried < kMostReleasers && !released.empty(); ++tried) {
+    const Sample most = HeaviestGroup(released, releaser)[0];
+    const absl::Span<const FrameId> callers = stacks.Parts(most.stack).release.subspan(1);
+    for (auto frame = callers.rbegin(); frame != callers.rend(); ++frame) {
+      const absl::string_view name = Unbracketed(stacks.Name(*frame), kReleasedIn);
+      if (absl::StartsWith(name, "[")) continue;  // it has none
+      Samples under = Under(stacks, work, name);
+      if (under.empty() || Weight(under) < enough) continue;
+      const Culprit culprit = HeaviestLine(stacks, under, name);
+      return {std::move(under), culprit};
+    }
+    std::erase_if(released, [&](const Sample& each) { return releaser(each) == releaser(most); });
   }
-  return {.rests = !candidates.empty()};
+  return {.rests = true};
 }
 
 std::optional<Finding> Cycle(const Evidence& evidence) {

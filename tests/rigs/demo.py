@@ -1,6 +1,5 @@
 """What scripts/demo runs as root. With --once it prints an SVG and exits."""
 
-import json
 import shutil
 import signal
 import sys
@@ -25,7 +24,7 @@ COUNTING = """
 
 # Each pod's server, and what is wrong with it.
 SERVERS = {"ledger": (gunicorn, "lock"), "cart": (node, "stall"), "stock": (php, "")}
-AWAITED = {("ledger", "lock"), ("orders-db", "throttled")}
+AWAITED = ("It is held by reconcile", "holds it back")
 
 
 def limit_cpu(spec):
@@ -65,13 +64,12 @@ def main(once):
             for container in containers.started:
                 assert container.process.poll() is None, container.log.read_text()
             time.sleep(0.5)
-            answer = json.loads(brazier("explain", "{}", "--url", collector.url, "--json").stdout)
-            found = {(each["labels"].get("pod"), each["kind"]) for each in answer["findings"]}
+            text = brazier("explain", "{}", "--url", collector.url).stdout
             # A stall has to recur.
-            return found >= AWAITED and time.monotonic() - started > 6
+            ready = all(words in text for words in AWAITED) and time.monotonic() - started > 6
+            return ready and text
 
-        wait_for(explained, "the first findings", 240)
-        print(brazier("explain", "{}", "--url", collector.url).stdout, file=sys.stderr)
+        print(wait_for(explained, "the first findings", 240), file=sys.stderr)
         if once:
             return print(collector.get("profile", format="svg").decode(), end="")
         print(f"The shop's findings and flame graphs are at {collector.url}")

@@ -158,6 +158,17 @@ TEST_F(Rules, ALockIsBlamedOnItsHolderAndNotOnTheHelperThatReleasesIt) {
              "3.8 threads, in post.\n   It is held by reconcile, which waits on 10.0.0.9:5432");
 }
 
+TEST_F(Rules, AWaiterThatPassesALockOnIsNotItsHolder) {
+  for (int tid = 1; tid <= 4; ++tid) {
+    Waits(tid,
+          std::string(kMutexWait) + "[released by job];[in " + (tid == 1 ? "reconcile" : "post") +
+              "];[on lock];[sleeping]",
+          190, 200);
+  }
+  Waits(5, "main;reconcile;[on timer];[sleeping]", 190, 200);
+  ExpectOnly(kLock, "reconcile", "It is held by reconcile, which sleeps");
+}
+
 TEST_F(Rules, FollowersOfAnIdleLeaderAreHealthy) {
   for (int tid = 1; tid <= 4; ++tid) {
     Waits(tid, std::string(kMutexWait) + "[released by worker];[in post];[on lock];[sleeping]", 150,
