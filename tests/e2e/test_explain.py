@@ -11,7 +11,7 @@ from rigs.program import brazier
 from rigs.stacks import need_sampler
 from rigs.troubles import go, gunicorn, node, one_cpu, php, serving, tomcat
 
-# How often each case runs, for the rates in docs/performance.md.
+# How often each case runs, to tell how often it is right.
 RUNS = range(int(os.environ.get("BRAZIER_EXPLAIN_RUNS", 1)))
 
 
