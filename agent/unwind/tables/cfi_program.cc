@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <optional>
 #include <utility>
 
@@ -28,19 +29,19 @@ struct Cfa {
   int64_t extra = 0;
 };
 
-// The columns. Registers that a walk does not restore share one, and vector registers another.
+// The columns of the registers that a walk restores.
 enum {
   kReturnAddress,
   kFramePointer,
   kStackPointer,
   kSaved,
-  kOthers = kSaved + BZ_SAVED_REGISTERS,
-  kIgnored,
+  kColumns = kSaved + BZ_SAVED_REGISTERS,
 };
 
 struct State {
   Cfa cfa;
-  std::array<Column, kIgnored + 1> columns;
+  std::array<Column, kColumns> columns;
+  std::bitset<BZ_REGISTERS> moved;  // the others that no longer hold the caller's value
 };
 
 // A leading DW_OP_bregN: the register and its offset.
@@ -113,7 +114,7 @@ void ReduceSaved(const State& state, bz_rule& rule) {
     const uint64_t below = column.how == usable ? -static_cast<uint64_t>(column.operand) : 0;
     rule.saved |= bz_saved_bits(index, below);
   }
-  if (state.columns[kOthers].how != Column::kSame) rule.saved |= BZ_OTHERS_LOST;
+  if (state.moved.any()) rule.saved |= BZ_OTHERS_LOST;
 }
 
 bz_rule Reduce(const Cie& cie, const State& state) {
@@ -181,7 +182,7 @@ class Machine {
     for (uint32_t index = 0; index < BZ_SAVED_REGISTERS; ++index) {
       if (reg == bz_saved_register(index)) return kSaved + index;
     }
-    return reg < BZ_REGISTERS ? kOthers : kIgnored;
+    return kColumns;
   }
 
   // Corrupt input may overflow, so this multiplies without a sign.
@@ -257,44 +258,48 @@ class Machine {
   }
 
   bool SetColumn(uint8_t op, uint64_t reg, ByteCursor& in) {
-    Column& column = state_.columns[Slot(reg)];
+    const std::optional<Column> column = ReadColumn(op, reg, in);
+    if (!column) return false;
+    if (const size_t slot = Slot(reg); slot < kColumns) {
+      state_.columns[slot] = *column;
+    } else if (reg < BZ_REGISTERS) {
+      state_.moved[reg] = column->how != Column::kSame;
+    }
+    return true;
+  }
+
+  Column Initial(uint64_t reg) const {
+    if (const size_t slot = Slot(reg); slot < kColumns) return initial_.columns[slot];
+    return {reg < BZ_REGISTERS && initial_.moved[reg] ? Column::kOther : Column::kSame};
+  }
+
+  std::optional<Column> ReadColumn(uint8_t op, uint64_t reg, ByteCursor& in) const {
     switch (op) {
       case DW_CFA_offset_extended:
-        column = {Column::kAtCfa, Factored(in.Unsigned())};
-        return true;
+        return Column{Column::kAtCfa, Factored(in.Unsigned())};
       case DW_CFA_offset_extended_sf:
-        column = {Column::kAtCfa, Factored(in.Signed())};
-        return true;
+        return Column{Column::kAtCfa, Factored(in.Signed())};
       case DW_CFA_GNU_negative_offset_extended:
-        column = {Column::kAtCfa, Factored(-in.Unsigned())};
-        return true;
+        return Column{Column::kAtCfa, Factored(-in.Unsigned())};
       case DW_CFA_val_offset:
-        column = {Column::kIsCfa, Factored(in.Unsigned())};
-        return true;
+        return Column{Column::kIsCfa, Factored(in.Unsigned())};
       case DW_CFA_val_offset_sf:
-        column = {Column::kIsCfa, Factored(in.Signed())};
-        return true;
+        return Column{Column::kIsCfa, Factored(in.Signed())};
       case DW_CFA_restore_extended:
-        column = initial_.columns[Slot(reg)];
-        return true;
+        return Initial(reg);
       case DW_CFA_undefined:
-        column = {Column::kUndefined};
-        return true;
+        return Column{Column::kUndefined};
       case DW_CFA_same_value:
-        column = {Column::kSame};
-        return true;
+        return Column{Column::kSame};
       case DW_CFA_register:
-        column = {Column::kInRegister, static_cast<int64_t>(in.Unsigned())};
-        return true;
+        return Column{Column::kInRegister, static_cast<int64_t>(in.Unsigned())};
       case DW_CFA_expression:
-        column = ReadColumnExpression(Block(in));
-        return true;
+        return ReadColumnExpression(Block(in));
       case DW_CFA_val_expression:
         Block(in);
-        column = {Column::kOther};
-        return true;
+        return Column{Column::kOther};
       default:
-        return false;
+        return std::nullopt;
     }
   }
 

@@ -1,7 +1,7 @@
 %% Runs each function that its arguments name in a process of its own, for ever.
 -module(mixed).
 -export([main/1, builtin/0, nif/0, dirty/0, garbage/0, litter/0, blocked/0, recursion/0, reload/0,
-         waiting/0, traced/0, throwing/0, collected/0, spin/1]).
+         waiting/0, traced/0, throwing/0, collected/0, operator/0, spin/1]).
 
 main(Names) ->
     [spawn(fun() -> forever(list_to_atom(Name)) end) || Name <- Names],
@@ -22,6 +22,10 @@ kept(Key, Make) ->
     end.
 
 builtin() -> 1 + erlang:crc32(kept(bytes, fun() -> binary:copy(<<"tea">>, 10000) end)).
+
+operator() -> kept(one, fun long/0) =:= kept(other, fun long/0).
+
+long() -> lists:seq(1, 20000).
 
 %% zlib's functions are NIFs. Those that compress run on normal schedulers.
 nif() -> 1 + byte_size(zlib:compress(kept(bytes, fun() -> rand:bytes(100000) end))).

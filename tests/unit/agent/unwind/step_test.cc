@@ -66,6 +66,16 @@ TEST_F(Step, ACallAtTheVeryEndBelongsToItsOwnFunction) {
   EXPECT_EQ(walk_.stop, BZ_STOP_ROOT);
 }
 
+TEST(Rules, RestoringOneRegisterSaysNothingOfAnother) {
+  constexpr uint8_t kRsi = 4, kRdi = 5, kNext = DW_CFA_advance_loc | 1;
+  const auto rows = RowsOf({DW_CFA_offset | kRsi, 2, DW_CFA_offset | kRdi, 3, kNext,
+                            DW_CFA_restore | kRdi, kNext, DW_CFA_restore | kRsi},
+                           0x100);
+  ASSERT_EQ(rows.size(), 3);
+  EXPECT_EQ(rows[1].rule.saved, BZ_OTHERS_LOST);
+  EXPECT_EQ(rows[2].rule.saved, 0);
+}
+
 TEST_F(Step, RestoresTheFramePointerThatACallerNeeds) {
   Function(0x100, {DW_CFA_def_cfa_offset, 16, DW_CFA_offset | 6, 2});
   Function(0x200, {DW_CFA_def_cfa, 6, 16});
