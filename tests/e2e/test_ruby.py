@@ -244,9 +244,9 @@ def test_a_native_thread_with_no_ruby_thread_to_run_is_idle(spawn, version):
 
 @each
 def test_waits_for_the_lock(containers, version):
-    container = start_ruby(containers, version, "mixed.rb", "holding", "holding", "nap")
+    container = start_ruby(containers, version, "mixed.rb", "holding", "calling", "nap")
     stacks = record("-e", "off-cpu", "-p", container.pid, "-d", "1s")
-    asleep = matches(r"Object#holding;.*\[sleeping\]")
+    asleep = matches(r"Object#(holding|calling);.*\[sleeping\]")
     assert stacks.count(lambda s: asleep(s) and "[on GIL]" in s) > 0.95 * stacks.count(asleep) > 5e5
     assert stacks.count(matches(r"Object#nap;.*\[on GIL\]")) == 0, stacks
 

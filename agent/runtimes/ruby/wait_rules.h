@@ -9,11 +9,14 @@ inline constexpr WaitRule kRubyWaitRules[] = {
     // The global VM lock. From 3.3, a thread that is woken from a queue or a mutex waits for that
     // lock in the same call, so the time is the queue's.
     {WaitReason::kGil, "gvl_acquire_common*|thread_sched_to_running*|rb_thread_schedule_limits*"},
+    {WaitReason::kGil, "nt_start*;thread_sched_wait_running_turn*"},
     // Those are stripped from some builds. Any other wait has a core method's frame, or these.
     {WaitReason::kGil, "* (*.rb)|* (*.erb);$",
      R"(rb_autoload_load|rb_vm_lock_enter*|rb_ractor_sched_barrier*|*lll_lock_wait*|\[garbage*)",
      CallBit(BZ_CALL_FUTEX)},
-    {WaitReason::kGil, "rb_thread_io_blocking_region;rb_native_cond_wait"},
+    {WaitReason::kGil,
+     "rb_thread_io_blocking_region|rb_threadptr_execute_interrupts;"
+     "rb_native_cond_*wait|pthread_cond_*wait"},
 
     // Ruby's own timer thread and Timeout's, and threads that loop over a queue.
     {WaitReason::kWork, "in:libruby*|in:ruby", "kind:ruby", CallBit(BZ_CALL_EPOLL)},

@@ -10,6 +10,11 @@ def holding
   spin while true
 end
 
+# The interpreter takes the lock away in a method that is written in C.
+def calling
+  100_000.times { Math.sqrt(2) } while true
+end
+
 def sharing
   (spin; Thread.pass) while true
 end
