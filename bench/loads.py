@@ -32,9 +32,9 @@ def command(name: str) -> list[str]:
     if name == "rails":
         return list(busy_rails(CACHE / "rails"))
     if name == "roslyn":
-        return [*map(str, dotnet.real_program("Compile")), str(dotnet.SHOP_SOURCE)]
+        return [*map(str, dotnet.real_program(dotnet.COMPILE)), str(dotnet.SHOP_SOURCE)]
     if name == "aspnet":
-        return [*map(str, dotnet.real_program("Store"))]
+        return [*map(str, dotnet.real_program(dotnet.STORE))]
     if name == "sqlite3":
         return ["sqlite3", ":memory:", f".read {SOURCES}/queries.sql"]
     if name == "redis":

@@ -8,7 +8,7 @@ namespace brazier {
 // All but `kind` are regular expressions, found anywhere in their text. An empty one matches none.
 struct Ecosystem {
   FrameKind kind = FrameKind::kNative;
-  const char* known_by = "";  // a file, or a name such as "f (a.py)", of a frame without its kind
+  const char* known_by = "";  // a file, module or name, as "f (a.py)", of a frame without its kind
 
   // Machine code. A module is given by its file's name. Names count in the runtime's own modules,
   // and in a main program that runs a language's frames. Elsewhere they may only look the same.
@@ -94,6 +94,7 @@ inline constexpr Ecosystem kEcosystems[] = {
      .library_roots = R"((^|/)node_modules/|/nodejs/)"},
 
     {.kind = FrameKind::kDotnet,
+     .known_by = R"(\.(cs|fs|vb|dll)$)",
      // The JIT is kept, since a cold start's time goes there.
      .engines = R"(^(dotnet|lib(coreclr|hostfxr|hostpolicy)\.so)$)",
      .plumbing = R"(^IL_STUB_|^\[[\w. ]*(stub|barrier|thunk|helper)\]$)",

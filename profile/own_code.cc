@@ -66,7 +66,8 @@ const std::deque<Conventions>& AllConventions() {
 const Conventions& ConventionsOf(const CodeName& code) {
   for (const Conventions& each : AllConventions()) {
     if (IsLanguage(code.kind) ? each.text.kind == code.kind
-                              : each.known_by.In(code.file.empty() ? code.name : code.file))
+                              : each.known_by.In(code.file.empty() ? code.name : code.file) ||
+                                    each.known_by.In(code.module))
       return each;
   }
   return AllConventions().front();

@@ -15,7 +15,7 @@ from rigs.needs import MATRIX, matrix_only
 from rigs.program import brazier, wait_for
 from rigs.runtimes import FAST, check_lines, check_share, doctor, only, plain, sample
 from rigs.scripts import wrong_name
-from rigs.stacks import Recorder, record, record_for
+from rigs.stacks import Recorder, Stacks, record, record_for
 from rigs.workloads import compile_c, let_run
 
 # The first Serve starts the state machine, which is the second.
@@ -42,8 +42,8 @@ def is_sound(stack):
     return not stack[1].startswith("[incomplete") and UNKNOWN not in stack
 
 
-def is_exact(stack):
-    return is_sound(stack) and functions(stack) in (CHAIN, CHAIN[:-1], CHAIN[:-2])
+def is_exact(stack, chain=CHAIN):
+    return is_sound(stack) and functions(stack) in (chain, chain[:-1], chain[:-2])
 
 
 def matches(pattern):
@@ -72,6 +72,9 @@ def test_known_chain(containers, version, settings, tmp_path):
     assert f".NET: CoreCLR {version}\n" in stacks.log
     assert "Background JIT thread: " in stacks.log, stacks.log
     assert ".NET frames" not in stacks.log, stacks.log  # as when the kernel refuses the stepper
+    brazier("convert", tmp_path / "out.data", "-o", tmp_path / "out.pb.gz")
+    own = Stacks(brazier("fold", "--frames", "language", tmp_path / "out.pb.gz").stdout)
+    check_share(only(own, matches("Program.Spin")), lambda stack: stack[1].startswith("Shop."), 1)
 
 
 @each
@@ -167,7 +170,7 @@ def test_waits_and_a_dump(containers, version):
     wait_for(lambda: "waiting" in container.log.read_text(), "the threads")
     stacks = record("-e", "off-cpu", "-p", container.pid, "-d", "1s")
     planted = (r"Waits.Hold;.*\[on timer\]", r"Waits.Post;.*\[on lock\]",
-               r"Main;Waits.Start;.*\[on child\]")
+               r"Main;Waits.Start;.*\[on child\]", r"Waits.Consume;.*\[for work\]")
     for pattern in planted:
         assert stacks.count(lambda s: is_sound(s) and matches(pattern)(s)) > 8e5, (pattern, stacks)
     check_share(stacks, matches(rf"\[for work\]|\[run queue\]|{'|'.join(planted)}"))

@@ -135,7 +135,7 @@ def test_the_compiler(version, tmp_path):
 
 @dotnet.each
 def test_a_server(version, tmp_path, own_network):
-    words = [*jitdump_settings(tmp_path), *dotnet.real_program("Store", version)]
+    words = [*jitdump_settings(tmp_path), *dotnet.real_program(dotnet.STORE, version)]
     with running(*words) as server:
         let_run(server.pid, 3)
         # It is still compiling its code anew, so both must see the very same time.
@@ -144,7 +144,7 @@ def test_a_server(version, tmp_path, own_network):
         with running(*words, stdin=subprocess.PIPE) as peer:
             with Recorder("-F", 997, "-p", server.pid) as recorder:
                 server.send_signal(signal.SIGCONT)
-                let_run(server.pid, 6)
+                let_run(server.pid, 15)
                 server.send_signal(signal.SIGSTOP)
             peer.communicate("\n")
     compare(recorder.stacks, tmp_path)
@@ -153,6 +153,6 @@ def test_a_server(version, tmp_path, own_network):
 @dotnet.each
 @pytest.mark.parametrize("main", ["blocks", "awaits"])
 def test_a_server_without_load_only_waits_for_work(version, main, own_network):
-    with running(*dotnet.real_program("Store", version), main) as server:
+    with running(*dotnet.real_program(dotnet.STORE, version), main) as server:
         stacks = record("-e", "off-cpu", "-p", server.pid, "-d", "2s")
     check_share(stacks, lambda stack: "[for work]" in stack or "[run queue]" in stack)

@@ -6,12 +6,14 @@ These are the known chains of tests/e2e, with no container or test runner to emu
 import shlex
 
 import pytest
-from e2e import (test_erlang, test_java, test_luajit, test_node, test_perl, test_php, test_python,
-                 test_ruby)
+from e2e import (test_dotnet, test_erlang, test_java, test_luajit, test_node, test_perl, test_php,
+                 test_python, test_ruby)
+from rigs import dotnet, dotnet_arm64
 from rigs.erlang import calling, compiled, on_host
 from rigs.foreign import STEADY
 from rigs.guest import Guest
 from rigs.java import classes, jdk
+from rigs.needs import matrix_only
 from rigs.php import MODES
 from rigs.runtimes import check_share, only
 from rigs.scripts import node_prefix, python_prefix
@@ -32,12 +34,13 @@ def guest(request, tmp_path_factory):
                 "perl"]
     with Guest(request.param, tmp_path_factory.mktemp("guest"), packages=packages,
                qemu=STEADY, debug_files=False) as booted:
-        booted.paths = paths | {"php": "php8.2", "ruby": "ruby", "erlang": "env",
+        booted.name = request.param
+        booted.paths = paths | {"php": "php8.2", "ruby": "ruby", "erlang": "env", "dotnet": "env",
                                 "luajit": "luajit", "perl": "perl"}
         yield booted
 
 
-def sample(guest, runtime, *words):
+def sample(guest, runtime, *words, duration="2s"):
     command = shlex.join(map(str, [guest.paths[runtime], *words]))
     pid = int(guest.shell(f"{command} >/tmp/log 2>&1 & echo $!").stdout)
     guest.shell(f"until grep -q ready /tmp/log; do kill -0 {pid} || break; sleep 1; done; "
@@ -45,8 +48,7 @@ def sample(guest, runtime, *words):
     # Python's frames need `record` to have read the runtime, for which it waits 10 s. Sharing the
     # emulated CPU evenly it needs more, and more again if the host is slow to serve the file.
     guest.shell(f"cat /proc/{pid}/exe >/dev/null && renice -n 19 -p {pid}")
-    # The workload then hardly runs until its symbols are read, and Node has many.
-    duration = "4s" if runtime == "node" else "2s"
+    # The workload then hardly runs until its symbols are read, so some need a longer `duration`.
     stacks = guest.record("--sampler", "bpf", "-F", 199, "-d", duration, "-p", pid)
     guest.shell(f"kill -9 {pid}; rm /tmp/log")
     assert "warning:" not in stacks.log, stacks.log  # as when the kernel refuses a stepper
@@ -64,8 +66,28 @@ def test_python_frames(guest):
 
 
 def test_node_frames(guest):
-    stacks = sample(guest, "node", SOURCES / "node/chain.js")
+    stacks = sample(guest, "node", SOURCES / "node/chain.js", duration="4s")
     check_share(only(stacks, test_node.is_main_thread), test_node.is_exact)
+
+
+def sample_dotnet(guest, mode):
+    shop = ([dotnet_arm64.shop()] if guest.processor.arch == "arm64" else
+            [dotnet.runtime(dotnet.NEWEST) / "dotnet", dotnet.SHOP / "Shop.dll"])
+    stacks = sample(guest, "dotnet", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1", *shop, mode,
+                    duration="5s")
+    return only(stacks, test_dotnet.is_main_thread)
+
+
+def test_dotnet_frames(guest):
+    chain = [test_dotnet.CHAIN[0], *test_dotnet.CHAIN[5:]]
+    check_share(sample_dotnet(guest, "descend"), lambda stack: test_dotnet.is_exact(stack, chain))
+
+
+@matrix_only
+@pytest.mark.parametrize("mode", ["loop", "callback", "stubs"])
+def test_dotnet_among_native_frames(guest, mode):
+    is_expected = test_dotnet.matches(test_dotnet.MIXED[mode][0])
+    check_share(sample_dotnet(guest, mode), lambda s: test_dotnet.is_sound(s) and is_expected(s))
 
 
 def test_erlang_frames(guest):
@@ -74,9 +96,24 @@ def test_erlang_frames(guest):
     check_share(only(stacks, test_erlang.is_working), test_erlang.is_exact)
 
 
+@matrix_only
+@pytest.mark.parametrize("guest", ["arm64-6.1"], indirect=True)
+def test_erlang_frames_under_an_operator(guest):
+    """Its stack is in x20, which C has saved. The first samples are walked too late for that."""
+    _, *vm = on_host("bookworm", guest.processor.arch)
+    stacks = sample(guest, "erlang", *vm, "-pa", compiled("bookworm"),
+                    *calling("mixed", "operator"), duration="6s")
+    check_share(only(stacks, lambda stack: "eq" in stack),
+                test_erlang.matches("mixed:forever/1;mixed:operator/0;.*eq"), 0.9)
+
+
 @pytest.mark.parametrize("jit", ["-jon", "-joff"])
 def test_luajit_frames(guest, jit):
     stacks = sample(guest, "luajit", jit, SOURCES / "luajit/chain.lua")
+    if guest.name == "arm64-5.10":  # where all are read late
+        check_share(stacks, lambda stack: stack[1].startswith("[incomplete")
+                    and test_luajit.functions(stack)[-23:] == test_luajit.CHAIN[-23:])
+        return
     # The first are read late, for as long as the emulated processor takes to build tables.
     check_share(only(stacks, lambda stack: stack[1] != test_luajit.LATE), test_luajit.is_exact)
 

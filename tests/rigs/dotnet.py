@@ -24,7 +24,9 @@ each = pytest.mark.parametrize("version", VERSIONS if MATRIX else [NEWEST])
 
 SHOP_SOURCE = SOURCES / "dotnet/Shop.cs"
 SHOP = ROOT / "tests/fixtures/dotnet"
+STORE, COMPILE = ROOT / "bench/services/Store.cs", ROOT / "bench/services/Compile.cs"
 CORE, WEB = "Microsoft.NETCore.App", "Microsoft.AspNetCore.App"
+BUNDLE_MARK = bytes.fromhex("8b1202b96a612038727b930214d7a032")  # follows the manifest's offset
 WITHOUT_ICU = {"System.Globalization.Invariant": True}
 
 
@@ -65,9 +67,9 @@ def compile_cs(source, folder, version, *flags, framework=CORE):
     return assembly
 
 
-def real_program(name, version=NEWEST):
-    """The command for bench/services/NAME.cs, which may use ASP.NET and the compiler's library."""
-    source = ROOT / f"bench/services/{name}.cs"
+def real_program(source, version=NEWEST):
+    """The command for a program that may use ASP.NET and the compiler's library."""
+    name = source.stem
     digest = hashlib.sha256(source.read_bytes()).hexdigest()[:8]
     folder = CACHE / f"dotnet-{name}-{version}-{digest}"
     if not (folder / f"{name}.runtimeconfig.json").exists():
@@ -132,8 +134,7 @@ def single_file(version, folder, compressed=False):
         entries.append(place + struct.pack("<qBB", len(packed), 1 if is_assembly else 4,
                                            len(path.name)) + path.name.encode())
         bundle += packed or data
-    # The host has room for the manifest's offset, before another mark.
-    mark = bundle.index(bytes.fromhex("8b1202b96a612038727b930214d7a032"))
+    mark = bundle.index(BUNDLE_MARK)
     bundle[mark - 8:mark] = struct.pack("<q", len(bundle))
     bundle += struct.pack("<IIiB", 6, 0, len(entries), 4) + b"shop" + bytes(16) + options + bytes(8)
     (folder / "Shop").write_bytes(bundle + b"".join(entries))

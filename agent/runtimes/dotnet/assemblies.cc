@@ -97,8 +97,9 @@ std::vector<SequencePoint> Assemblies::ReadPoints(const Key& key, Assembly& asse
     return points;
   };
   if (!assembly.pdb_path.empty() && view_ != nullptr) {
-    if (auto points = read(view_->Open(assembly.pdb_path))) return *std::move(points);
-    assembly.pdb_path.clear();
+    const absl::StatusOr<UniqueFd> file = view_->Open(assembly.pdb_path);
+    if (auto points = read(file)) return *std::move(points);
+    if (!absl::IsResourceExhausted(file.status())) assembly.pdb_path.clear();
   }
   const std::string upload =
       Uploads::PathFor(container_.get(), absl::BytesToHexString(image.pdb_id));

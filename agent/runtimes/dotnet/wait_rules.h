@@ -36,6 +36,10 @@ inline constexpr WaitRule kDotnetWaitRules[] = {
      "Microsoft.AspNetCore.Builder.WebApplication.Run;"
      "System.Runtime.CompilerServices.TaskAwaiter*|System.Threading.Tasks.Task.*"},
     {WaitReason::kWork, "^;*.Main;System.Runtime.CompilerServices.TaskAwaiter*"},
+    // A thread whose first function loops over a queue.
+    {WaitReason::kWork,
+     "System.Collections.Concurrent.BlockingCollection<T>.TryTakeWithNoTimeValidation", nullptr,
+     ~0U, 1},
 
     {WaitReason::kTimer, "System.Threading.Thread.Sleep*"},
     {WaitReason::kChild, "System.Threading.Thread.Join*|System.Diagnostics.Process.WaitForExit*"},

@@ -1,6 +1,7 @@
 // Programs whose stacks are known. The first argument picks one.
 // After a change, run tests/fixtures/dotnet/make.py.
 using System;
+using System.Collections.Concurrent;
 using System.Collections.Generic;
 using System.IO;
 using System.Reflection;
@@ -23,6 +24,7 @@ static class Program {
     for (;;) {
       switch (words[0]) {
         case "chain": Sink += Chain.Serve().Result; break;
+        case "descend": Sink += Chain.Descend(20); break;
         case "loop": Mixed.Loop(); break;
         case "library": Mixed.Library(); break;
         case "funclets": Mixed.Funclets(); break;
@@ -62,7 +64,7 @@ static class Chain {
   }
 
   [MethodImpl(NoInlining)]
-  static long Descend(int depth) {
+  public static long Descend(int depth) {
     if (depth > 1) return Descend(depth - 1) * 3 + depth;  // LINE Descend
     return Work() + 1;  // LINE Descend
   }
@@ -254,7 +256,12 @@ static class Waits {
     lock (Ledger) ++Program.Sink;
   }
 
+  static void Consume() {
+    foreach (int job in new BlockingCollection<int>().GetConsumingEnumerable()) Program.Sink += job;
+  }
+
   public static void Start() {
+    new Thread(Consume) {Name = "consumer"}.Start();
     var holder = new Thread(Hold) {Name = "holder"};
     holder.Start();
     for (; Monitor.TryEnter(Ledger); Thread.Sleep(10)) Monitor.Exit(Ledger);
