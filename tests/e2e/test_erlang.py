@@ -74,10 +74,11 @@ def test_elixir(containers, tmp_path):
 @each
 @pytest.mark.parametrize("name, inner, above", [
     ("builtin", "crc32_1", r"erlang:crc32/1;(beam_jit_call_bif;)?crc32_1"),
+    ("operator", "eq", r"(global::\w+;)?eq"),
     ("nif", "deflate", r"zlib:compress/1;.*;zlib:deflate_nif/4;beam_jit_call_nif;.*deflate"),
     ("garbage", "erts_garbage_collect",
      r"erlang:garbage_collect/0;[^[]*\[garbage collection\];.*erts_garbage_collect")],
-    ids=["builtin", "nif", "garbage"])
+    ids=["builtin", "operator", "nif", "garbage"])
 def test_c_is_above_the_function_that_calls_it(containers, version, name, inner, above):
     """The first samples are walked after the process has moved on, so they lack its frames."""
     stacks = sample(start_mixed(containers, version, name), 0.7)
@@ -110,8 +111,10 @@ def test_dirty_schedulers_and_busy_waiting(containers, version):
 @matrix_only
 @each
 def test_no_busy_waiting_once_it_is_turned_off(containers, version):
+    """But for a process's lock, on which the VM spins whatever the flags."""
     flags = "+sbwt none +sbwtdcpu none +sbwtdio none".split()
-    assert sample(start_mixed(containers, version, "dirty", flags=flags), 1).having(BUSY) < 0.01
+    stacks = sample(start_mixed(containers, version, "dirty", flags=flags), 1)
+    check_share(stacks, lambda stack: BUSY not in stack or "erts_proc_lock_failed" in stack)
 
 
 @each
@@ -126,7 +129,8 @@ def test_return_addresses_in_slots_yet_to_be_written_are_no_frames(containers, v
 @matrix_only
 @each
 @pytest.mark.parametrize("name, inner, rest", [
-    ("recursion", "mixed:spin/1", r"( lists:map(_1)?/2){2,3} mixed:'-recursion/0-fun-\d-'/1"),
+    # The list's first element has one frame of the map.
+    ("recursion", "mixed:spin/1", r"( lists:map(_1)?/2){1,3} mixed:'-recursion/0-fun-\d-'/1"),
     ("traced", "mixed:spin/1", " mixed:traced_call/0 mixed:timed/0"),
     ("throwing", "mixed:thrower/1", "")])
 def test_unusual_stacks(containers, version, name, inner, rest):

@@ -108,7 +108,7 @@ def test_a_forked_worker(containers, version):
 @each_threaded
 def test_a_file_that_is_still_being_compiled(containers, version):
     stacks = sample(start_perl(containers, version, "mixed.pl", "loading"), 0.4)
-    check_share(stacks, matches(r"main::loading;<top level> \(Outer.pm\);.*Perl_yyparse;.*;"
+    check_share(stacks, matches(r"main::loading;<top level> \(Outer.pm\);.*Perl_newATTRSUB_x;.*;"
                                 r"Outer::BEGIN \(Outer.pm\);<top level> \(Inner.pm\);main::first_"))
 
 

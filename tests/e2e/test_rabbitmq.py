@@ -46,7 +46,7 @@ def test_beside_perf(own_network, containers, spawn, tmp_path):
         peer = spawn(need_tool("perf"), "record", "-qNg", "-e", "cpu-clock:u", "-F", 3989, "-p",
                      container.pid, "-o", tmp_path / "perf.data", stdin=subprocess.DEVNULL)
         with Recorder("-p", container.pid, "-F", 4001) as recorder:
-            client.relay(BATCHES // 2)
+            client.relay(BATCHES)
             peer.send_signal(signal.SIGINT)
         peer.wait()
     ours, theirs = Counter(), Counter()

@@ -13,6 +13,7 @@ from rigs.needs import matrix_only, need_root
 from rigs.ruby import methods, orders, puma
 from rigs.runtimes import check_share, only
 from rigs.stacks import Recorder, Stacks, record
+from rigs.workloads import cpu_seconds
 from test_script_peers import compare
 from test_wait_reasons import asleep
 
@@ -85,7 +86,9 @@ def test_beside_stackprof(tmp_path, server):
         ask(tmp_path, 40)
         with Recorder("-p", process.pid, "-F", 499) as recorder:
             (tmp_path / "start").write_text("")
-            ask(tmp_path, 1200)
+            until = cpu_seconds(process.pid) + 14
+            while cpu_seconds(process.pid) < until:
+                ask(tmp_path, 200)
             (tmp_path / "stop").write_text("")
         peer = json.loads((tmp_path / "done").read_text())
     ours, theirs, raw = Counter(), Counter(), iter(peer["raw"])
