@@ -11,6 +11,7 @@ namespace brazier {
 inline constexpr char kCpuLimit[] = "cpu_limit";
 inline constexpr char kCpuThrottled[] = "cpu_throttled";  // held back, since the reading before
 inline constexpr char kCpusAllowed[] = "cpus_allowed";    // that it may run on; only in evidence
+inline constexpr char kCpusIdle[] = "cpus_idle";          // of those, since the reading before
 inline constexpr char kMillicoresUnit[] = "millicores";
 inline constexpr double kMillicores = 1000;
 

@@ -17,7 +17,7 @@ inline bool IsLevel(absl::string_view event) {
          event == "threadcreate" || event == "live" || event == kRetained || event == kResident ||
          event == kResidentGrowth || event == kMemoryUsed || event == kMemoryLimit ||
          event == kCpuLimit || event == kCpuThrottled || event == kCpusAllowed ||
-         absl::EndsWith(event, kLevelSuffix);
+         event == kCpusIdle || absl::EndsWith(event, kLevelSuffix);
 }
 
 // Gives each snapshot its one sample with the empty stack, by which the collector counts them. The

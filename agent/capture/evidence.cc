@@ -2,10 +2,12 @@
 
 #include <sched.h>
 
+#include <cmath>
 #include <map>
 
 #include "absl/time/clock.h"
 #include "agent/cgroups/accounts.h"
+#include "agent/cgroups/idle_cpus.h"
 #include "agent/containers/tasks.h"
 #include "profile/accounts.h"
 #include "profile/dump.h"
@@ -38,6 +40,7 @@ class Accounts : public Polled {
     const absl::Time now = absl::Now();
     if (now - read_at_ < kBetweenReadings) return profile;
     read_at_ = now;
+    idle_.Read();
     std::map<Labels, std::vector<int>> processes;
     for (const int pid : ListProcesses(selection_)) {
       const ContainerRef ref = ContainerOfProcess(pid);
@@ -80,12 +83,15 @@ class Accounts : public Polled {
     }
     reading.Add(kCpusAllowed, kMillicoresUnit, "[CPUs]",
                 static_cast<int64_t>(kMillicores) * CPU_COUNT(&all));
+    if (const std::optional<double> cores = idle_.Among(all))
+      reading.Add(kCpusIdle, kMillicoresUnit, "[idle]", std::llround(kMillicores * *cores));
   }
 
   const Selection selection_;
   const bool whole_;
   const std::vector<Hierarchy> hierarchies_ = ReadHierarchies();
   std::map<Labels, CgroupAccounts> cgroups_;
+  IdleCpus idle_;
   absl::Time read_at_;
 };
 

@@ -15,6 +15,7 @@ constexpr double kSaturated = 0.9;
 constexpr double kEnoughThrottled = 0.2, kEnoughQueued = 0.4, kEnoughCollected = 0.2;  // threads
 // A container that has this much of its CPUs queues behind itself.
 constexpr double kSelfInflicted = 0.7;
+constexpr double kBusyNode = 0.25;  // of its CPUs, for other work; and what a full node leaves idle
 
 struct Allowance {
   double cores = 0;  // 0 if it is not known
@@ -22,13 +23,16 @@ struct Allowance {
   double throttled = 0;
 };
 
+// Of an event's readings.
+std::optional<double> MeanCores(const Evidence& evidence, const char* event) {
+  Samples readings = evidence.Of(event);
+  std::erase_if(readings, [](const Sample& sample) { return sample.stack == StackId{}; });
+  if (readings.empty()) return std::nullopt;
+  return Weight(readings) / kMillicores / static_cast<double>(readings.size());
+}
+
 Allowance AllowanceOf(const Evidence& evidence) {
-  const auto mean = [&](const char* event) {
-    Samples readings = evidence.Of(event);
-    std::erase_if(readings, [](const Sample& sample) { return sample.stack == StackId{}; });
-    return Weight(readings) / kMillicores /
-           static_cast<double>(std::max<size_t>(readings.size(), 1));
-  };
+  const auto mean = [&](const char* event) { return MeanCores(evidence, event).value_or(0); };
   const double limit = mean(kCpuLimit), cpus = mean(kCpusAllowed);
   if (limit > 0 && (cpus == 0 || limit <= cpus)) return {limit, true, mean(kCpuThrottled)};
   return {cpus};
@@ -102,14 +106,22 @@ std::optional<Finding> Queueing(const Evidence& evidence, const Allowance& allow
   if (queued < kEnoughQueued || queued < cores / 2 ||
       (allowance.cores > 0 && cores >= kSelfInflicted * allowance.cores))
     return std::nullopt;
+  std::string cause;
+  if (const std::optional<double> idle = MeanCores(evidence, kCpusIdle)) {
+    const double cpus = MeanCores(evidence, kCpusAllowed).value_or(0);
+    const double others = cpus - *idle - cores;
+    // Threads that wake together queue behind each other, even on a node with room.
+    if (others < kBusyNode * cpus || (*idle > kBusyNode * cpus && others < cores))
+      return std::nullopt;
+    cause = absl::StrCat("Other work takes ", Figure(others), " of the ", Cores(cpus),
+                         " that it may use. ");
+  }
   const Blamed hot = Blame(evidence.stacks, evidence.running);
   return evidence.About(
       waits, {.kind = Kind::kRunQueue,
               .summary = absl::StrCat("It waits for a CPU: ", evidence.Amount(waits),
                                       " ready to run, while it gets ", Cores(cores), "."),
-              .detail = absl::StrCat(
-                  !evidence.Of(kCpusAllowed).empty() ? "Other work has the node's CPUs. " : "",
-                  HotFunction(hot)),
+              .detail = cause + HotFunction(hot),
               .culprit = hot.culprit,
               .stake = queued});
 }

@@ -36,7 +36,7 @@ void Sort(const Sample& sample, Evidence& evidence, std::map<int64_t, Samples>& 
   if (parts.kind() == kRunning)
     return (waits ? evidence.others[series.event] : evidence.running).push_back(sample);
   evidence.has_waits = true;
-  if (!parts.idle()) evidence.waiting.push_back(sample);
+  (parts.idle() ? evidence.resting : evidence.waiting).push_back(sample);
 }
 
 void Finish(Evidence& evidence, std::map<int64_t, Samples>& dumps) {

@@ -40,7 +40,8 @@ struct Evidence {
   double seconds = 0;
 
   Samples running;
-  Samples waiting;  // without waits for work
+  Samples waiting;  // without waits for work,
+  Samples resting;  // which are these
   // Goroutines and asyncio tasks that do not run or wait for work. A dump is a sample of them all,
   // so each weighs its share of the time.
   Samples tasks;

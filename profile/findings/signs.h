@@ -50,6 +50,7 @@ inline constexpr const char* kSigns[] = {
 
     R"(^(net/http\.\(\*persistConn\)\.roundTrip|database/sql\.|net\.\(\*Dialer\)\.Dial)|)"
     R"(grpc\.\(\*ClientConn\)\.Invoke$|go-redis/redis\S*\.process$|/pgconn\.|)"
+    R"(^((StreamReader\.)?_wait_for_data|open_connection) \(streams\.py\)$|)"
     R"(^(ClientSession\._request \(client|AsyncClient\.send \(_client|)"
     R"(Redis\.execute_command \(client|Connection\._(do_)?execute \(connection)\.py\)$)",
 

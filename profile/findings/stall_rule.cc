@@ -8,8 +8,8 @@
 namespace brazier::findings {
 namespace {
 
-constexpr int64_t kShortestStall = 100'000'000, kLongestBreak = 30'000'000;
-constexpr int64_t kFewestSamples = 3;  // in a stall, so that chance does not make one
+constexpr int64_t kShortestStall = 50'000'000, kLongestBreak = 30'000'000;
+constexpr int64_t kFewestSamples = 5;  // in a stall, so that chance does not make one
 constexpr size_t kFewestStalls = 3;
 constexpr double kDense = 0.7;        // else it is a run of short calls
 constexpr double kMostDuty = 0.5;     // else it is the usual state
@@ -28,7 +28,20 @@ int64_t Median(std::vector<int64_t> values) {
   return values[values.size() / 2];
 }
 
-std::optional<Rhythm> RhythmOf(const Evidence& evidence, const Samples& samples) {
+// A timer that beats against the sampling rate is hit many times in a row, at regular times. But
+// its thread waits for work in between.
+bool RestsDuring(const Stretch& stretch, const Samples& rests) {
+  int64_t rested = 0;
+  for (const Sample& rest : rests) {
+    rested += std::max<int64_t>(
+        std::min(rest.time, stretch.until) - std::max(rest.time - rest.weight, stretch.from), 0);
+  }
+  return static_cast<double>(rested) >
+         (1 - kDense) * static_cast<double>(stretch.until - stretch.from);
+}
+
+// `thread` is the one that stalls, if it is one.
+std::optional<Rhythm> RhythmOf(const Evidence& evidence, const Samples& samples, ThreadId thread) {
   if (Weight(samples) < kFewestStalls * kDense * kShortestStall) return std::nullopt;
   const int64_t tick = evidence.running.empty() ? 0 : evidence.running[0].weight;
   Rhythm rhythm = {Stretches(samples, kLongestBreak)};
@@ -37,6 +50,12 @@ std::optional<Rhythm> RhythmOf(const Evidence& evidence, const Samples& samples)
     return length < std::max(kShortestStall, kFewestSamples * tick - tick / 2) ||
            stretch.weight < kDense * static_cast<double>(length);
   });
+  if (rhythm.stalls.size() >= kFewestStalls && thread != ThreadId{} &&
+      !evidence.stacks.profile.notes.contains(kCoarseWaits)) {
+    const Samples rests =
+        Where(evidence.resting, [&](const Sample& sample) { return sample.thread == thread; });
+    std::erase_if(rhythm.stalls, [&](const Stretch& each) { return RestsDuring(each, rests); });
+  }
   if (rhythm.stalls.size() < kFewestStalls) return std::nullopt;
   std::vector<int64_t> lengths, gaps;
   for (const Stretch& stall : rhythm.stalls) {
@@ -107,7 +126,7 @@ void FindStalls(const Evidence& evidence, Explanation& found) {
   for (const auto& [suspect, piles] : Suspects(evidence)) {
     Samples samples;
     for (const Pile& pile : piles) samples = Joined(std::move(samples), *pile);
-    std::optional<Rhythm> rhythm = RhythmOf(evidence, samples);
+    std::optional<Rhythm> rhythm = RhythmOf(evidence, samples, std::get<ThreadId>(suspect));
     if (!rhythm || (worst && rhythm->duty() <= worst->duty())) continue;
     worst = std::move(rhythm), victim = std::get<Victim>(suspect), during = std::move(samples);
   }

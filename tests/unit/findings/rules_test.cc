@@ -117,6 +117,16 @@ TEST_F(Rules, AQueueBehindOthersOutranksItsOwnWork) {
   Waits(1, "main;crunch;[run queue]", 60, 100);
   Add(kCpusAllowed, 0, "[CPUs]", 0, 2000);
   ExpectOnly(kRunQueue, "crunch", "0.6 threads ready to run");
+  Add(kCpusIdle, 0, "[idle]", 0, 100);
+  ExpectOnly(kRunQueue, "crunch", "Other work takes 1.7 of the 2 cores");
+}
+
+TEST_F(Rules, AQueueOnAnIdleNodeIsNotBlamedOnOthers) {
+  Runs(1, "main;crunch", 60, 100);
+  Waits(2, "main;crunch;[run queue]", 50, 100);
+  Add(kCpusAllowed, 0, "[CPUs]", 0, 2000);
+  Add(kCpusIdle, 0, "[idle]", 0, 1300);
+  ExpectNone();
 }
 
 TEST_F(Rules, AQueueBehindItselfIsABusyCpu) {
@@ -241,6 +251,25 @@ TEST_F(Rules, TheDiskNeedsTheKernelsWord) {
 TEST_F(Rules, AStallHasItsPeriod) {
   Runs(1, "uv_run;tick;rebuild", 300, 2000);
   ExpectOnly(kStall, "rebuild", "for about 300ms every 2s");
+}
+
+TEST_F(Rules, ATimerThatBeatsAgainstTheSamplerIsNoStall) {
+  Runs(1, "uv_run;tick", 90, 870);
+  ExpectOnly(kStall, "tick", "for about 90ms every 870ms");
+  Waits(1, "uv_run;epoll_wait;[for work];[sleeping]", 9, 10);
+  ExpectNone();
+}
+
+TEST_F(Rules, RequestsThatAwaitAStream) {
+  for (int64_t time = 0; time < kLength; time += 1500) {
+    for (int task = 0; task < 3; ++task) {
+      Add(kDumpEvent, 0,
+          std::string(kRequest) + "ask;StreamReader._wait_for_data (streams.py);[sleeping]", time,
+          1);
+    }
+  }
+  ASSERT_EQ(Explained().findings.size(), 1) << Text();
+  ExpectWords("Requests wait on a peer: 3 ");
 }
 
 TEST_F(Rules, WaitsThatWereAddedUpAreNoStall) {

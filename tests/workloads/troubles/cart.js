@@ -21,9 +21,16 @@ function applyCoupons(rounds) {
   return sum;
 }
 
+const sessions = new Map();
+
+function rememberSession(request) {
+  sessions.set(sessions.size, { headers: request.headers, basket: new Array(1000).fill(0) });
+}
+
 if (trouble === "stall") setInterval(rebuildIndex, 1000);
 require("http")
   .createServer((request, response) => {
+    if (trouble === "memory-growth") rememberSession(request);
     const rounds = { cpu: 5e6, regression: 3e5 }[trouble] ?? 0;
     response.end(String(spend(0.7) + applyCoupons(rounds)));
   })
