@@ -50,7 +50,9 @@ absl::StatusOr<Explained> ExplainLive(CaptureFlags& wanted, bool may_probe) {
   return Explained{std::move(evidence), std::move(explanation)};
 }
 
-absl::Status CompareWith(const std::string& base, const OwnCodeRules& rules, Explained& explained) {
+// `file` has the evidence, unless it was not kept.
+absl::Status CompareWith(const std::string& base, const std::string& file,
+                         const OwnCodeRules& rules, Explained& explained) {
   ASSIGN_OR_RETURN(Profile before, Inputs("").Read({base}));
   Profile after;
   Merge(explained.evidence, after);
@@ -66,8 +68,13 @@ absl::Status CompareWith(const std::string& base, const OwnCodeRules& rules, Exp
     return absl::OkStatus();
   }
   explanation.checked.insert(findings::Subject::kBaseline);
-  if (auto finding = findings::FindRegression(was, is, std::string(BaseName(base)), rules))
+  if (auto finding = findings::FindRegression(was, is, std::string(BaseName(base)), rules)) {
+    finding->step = absl::StrCat(
+        file.empty() ? "keep the evidence with -o after.data, and then: " : "", "brazier diff ",
+        findings::Quoted(base), " ", findings::Quoted(file.empty() ? "after.data" : file),
+        " -e cpu --frames own -o diff.svg");
     explanation.findings.push_back(*std::move(finding));
+  }
   return absl::OkStatus();
 }
 
@@ -80,7 +87,7 @@ int RunExplain(const Arguments& arguments) {
   bool json = false, no_probes = false;
   CollectorClient::Parameters parameters;
   flags.Positional("FILE|SELECTOR", &words, "A profile, or what a collector has stored");
-  CaptureFlags live(flags, kEvidence);
+  CaptureFlags live(flags, kEvidence, FilterFlags::kOnlyRules);
   AddDurationFlag(flags, &live.spec.duration);
   flags.Add("--json", &json, "Print JSON");
   flags.Add("--no-probes", &no_probes, "Do not go on to a retained capture if memory grows");
@@ -110,13 +117,7 @@ int RunExplain(const Arguments& arguments) {
                                       {"--no-probes", is_live},
                                       {"--from", is_stored},
                                       {"--until", is_stored},
-                                      {"--base", !is_stored},
-                                      {"--frames", false},
-                                      {"--focus", false},
-                                      {"--ignore", false},
-                                      {"--hide", false},
-                                      {"--no-idle", false},
-                                      {"--where", false}}) {
+                                      {"--base", !is_stored}}) {
     if (flags.Given(flag) && !applies)
       return UsageError(absl::StrCat(flag, " does not apply here"));
   }
@@ -140,7 +141,8 @@ int RunExplain(const Arguments& arguments) {
       ASSIGN_OR_RETURN(explained.evidence, Inputs("").Read(words));
       explained.explanation = findings::Explain(explained.evidence, rules);
     }
-    if (!base.empty()) RETURN_IF_ERROR(CompareWith(base, rules, explained));
+    if (!base.empty())
+      RETURN_IF_ERROR(CompareWith(base, is_live ? output : words[0], rules, explained));
     findings::Rank(explained.explanation);
     return Print(json ? findings::ExplanationAsJson(explained.explanation)
                       : findings::ExplanationAsText(explained.explanation, /*dated=*/false));

@@ -29,10 +29,10 @@ CaptureFlags::CaptureFlags(Flags& flags) : flags_(flags) {
   AddSamplerFlags(flags);
 }
 
-CaptureFlags::CaptureFlags(Flags& flags, const char* event)
+CaptureFlags::CaptureFlags(Flags& flags, const char* event, FilterFlags::Scope scope)
     : spec{.events = {event}}, flags_(flags) {
   AddTargetFlags(flags, &spec.target);
-  filters.Declare(flags);
+  filters.Declare(flags, scope);
   AddSamplerFlags(flags);
 }
 

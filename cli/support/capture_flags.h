@@ -18,7 +18,7 @@ class CaptureFlags {
   // --no-agent.
   explicit CaptureFlags(Flags& flags);
   // For one event, without the recording's flags and -d.
-  CaptureFlags(Flags& flags, const char* event);
+  CaptureFlags(Flags& flags, const char* event, FilterFlags::Scope scope = FilterFlags::kAll);
   CaptureFlags(const CaptureFlags&) = delete;
   CaptureFlags& operator=(const CaptureFlags&) = delete;
 

@@ -20,23 +20,24 @@ absl::StatusOr<Selector> Both(const Selector& first, const std::string& second) 
 
 }  // namespace
 
-void FilterFlags::Declare(Flags& flags) {
+void FilterFlags::Declare(Flags& flags, Scope scope) {
   const auto into = [this](const std::string& name) {
     return [this, name](const std::string& text) -> absl::Status {
       given_[name] = text;
       return filter.Set(name, text);
     };
   };
+  const auto add_pattern = [&](const char* name, const char* help) {
+    flags.AddJoined(std::string("--") + name, "REGEX", "|", into(name), help);
+  };
+  add_pattern("own", "Take such functions, files or modules for the program's own");
+  add_pattern("library", "Take such functions, files or modules for a library's");
+  if (scope == kOnlyRules) return;
   flags.AddParsed("--frames", "all|language|own", into("frames"),
                   "language leaves out a runtime's plumbing, and own its libraries too");
-  for (const auto& [name, help] :
-       {std::pair("own", "Take such functions, files or modules for the program's own"),
-        {"library", "Take such functions, files or modules for a library's"},
-        {"focus", "Keep the stacks that have such a frame"},
-        {"ignore", "Drop the stacks that have such a frame"},
-        {"hide", "Remove such frames, and charge their callers"}}) {
-    flags.AddJoined(std::string("--") + name, "REGEX", "|", into(name), help);
-  }
+  add_pattern("focus", "Keep the stacks that have such a frame");
+  add_pattern("ignore", "Drop the stacks that have such a frame");
+  add_pattern("hide", "Remove such frames, and charge their callers");
   const auto where = [this](const std::string& text) -> absl::Status {
     ASSIGN_OR_RETURN(where_, Both(where_, text));
     return absl::OkStatus();

@@ -14,7 +14,8 @@ class FilterFlags {
   FilterFlags() = default;
   FilterFlags(const FilterFlags&) = delete;
 
-  void Declare(Flags& flags);
+  enum Scope : uint8_t { kAll, kOnlyRules };  // which are --own and --library
+  void Declare(Flags& flags, Scope scope = kAll);
 
   // Filters the profile, and says so in its notes.
   void Apply(Profile& profile) const;

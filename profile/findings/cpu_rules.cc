@@ -17,6 +17,8 @@ constexpr double kEnoughThrottled = 0.2, kEnoughQueued = 0.4, kEnoughCollected =
 constexpr double kSelfInflicted = 0.7;
 constexpr double kBusyNode = 0.25;  // of its CPUs, for other work; and what a full node leaves idle
 
+constexpr double kHot = 0.15;  // of its CPU time, for a function to be named
+
 struct Allowance {
   double cores = 0;  // 0 if it is not known
   bool is_limit = false;
@@ -41,6 +43,11 @@ Allowance AllowanceOf(const Evidence& evidence) {
 std::string Cores(double cores) {
   const std::string figure = Figure(cores);
   return figure + (figure == "1" ? " core" : " cores");
+}
+
+Blamed Hottest(Stacks& stacks, const Samples& running) {
+  const Blamed hot = Blame(stacks, running);
+  return hot.share >= kHot ? hot : Blamed();
 }
 
 std::string HotFunction(const Blamed& hot) {
@@ -88,7 +95,7 @@ std::optional<Finding> Throttling(const Evidence& evidence, const Allowance& all
   const double held = evidence.has_waits ? evidence.Threads(waits) : allowance.throttled;
   const double cores = evidence.Threads(evidence.running);
   if (held < kEnoughThrottled || held < kEnoughShare * cores) return std::nullopt;
-  const Blamed hot = Blame(evidence.stacks, evidence.running);
+  const Blamed hot = Hottest(evidence.stacks, evidence.running);
   return evidence.About(
       evidence.running,
       {.kind = Kind::kThrottled,
@@ -116,7 +123,7 @@ std::optional<Finding> Queueing(const Evidence& evidence, const Allowance& allow
     cause = absl::StrCat("Other work takes ", Figure(others), " of the ", Cores(cpus),
                          " that it may use. ");
   }
-  const Blamed hot = Blame(evidence.stacks, evidence.running);
+  const Blamed hot = Hottest(evidence.stacks, evidence.running);
   return evidence.About(
       waits, {.kind = Kind::kRunQueue,
               .summary = absl::StrCat("It waits for a CPU: ", evidence.Amount(waits),
@@ -146,7 +153,7 @@ std::optional<Finding> Saturation(const Evidence& evidence, const Allowance& all
   const auto finding = [&](const Samples& busy, const std::string& what, double behind = 0) {
     const Samples running = Where(
         busy, [&](const Sample& sample) { return stacks.Parts(sample.stack).kind() == kRunning; });
-    const Blamed hot = Blame(stacks, running);
+    const Blamed hot = Hottest(stacks, running);
     const double cores = evidence.Threads(running);
     return evidence.About(running, {.kind = Kind::kCpu,
                                     .summary = absl::StrCat(what, ": it uses ", Cores(cores), "."),

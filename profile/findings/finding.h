@@ -56,6 +56,7 @@ struct Finding {
   // In threads that are held up, or in cores. Memory that lasts ten minutes more counts as one.
   double stake = 0;
   std::string event;  // whose profile proves it
+  std::string step;   // the next, if it is not its kind's usual one
 
   Source source;
   Source baseline;                      // of a regression
@@ -64,7 +65,16 @@ struct Finding {
 };
 
 // What rules need, in the groups that come and go together.
-enum class Subject : uint8_t { kCpu, kThrottling, kGc, kWaits, kTasks, kMemory, kBaseline };
+enum class Subject : uint8_t {
+  kCpu,
+  kThrottling,
+  kGc,
+  kWaits,
+  kReplies,
+  kTasks,
+  kMemory,
+  kBaseline
+};
 
 struct Explanation {
   std::vector<Finding> findings;

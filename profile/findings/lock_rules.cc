@@ -25,6 +25,11 @@ Samples MutexWaits(const Evidence& evidence, const Samples& samples) {
                [&](const Sample& sample) { return evidence.stacks.AwaitsMutex(sample.stack); });
 }
 
+bool Mostly(const Evidence& evidence, const Samples& samples, Sign sign) {
+  const auto has = [&](const Sample& sample) { return evidence.stacks.Has(sample.stack, sign); };
+  return 2 * Weight(Where(samples, has)) > Weight(samples);
+}
+
 // All that a holder may be doing.
 Samples Work(const Evidence& evidence) {
   return Joined(evidence.running,
@@ -197,7 +202,8 @@ Samples StuckTasks(const Evidence& evidence) {
 std::optional<Finding> Standstill(const Evidence& evidence, Explanation& found) {
   if (evidence.seconds < kLongEnough) return std::nullopt;
   const Samples stuck = Joined(StuckThreads(evidence), StuckTasks(evidence));
-  if (stuck.empty()) return std::nullopt;
+  // A holder in another process is out of sight, and restarting this one would not help.
+  if (stuck.empty() || Mostly(evidence, stuck, Sign::kDatabaseLock)) return std::nullopt;
   const Culprit waiter = Blame(evidence.stacks, stuck).culprit;
   const Holder owner = OwnerInDump(evidence, waiter);
   const bool in_request = evidence.Who(stuck) == absl::string_view("Requests");
@@ -214,6 +220,7 @@ std::optional<Finding> Standstill(const Evidence& evidence, Explanation& found) 
                                          evidence.Amount(stuck), ", in ", waiter.Text(), "."));
     return std::nullopt;
   }
+  if (Mostly(evidence, stuck, Sign::kFileLock)) return std::nullopt;
   return evidence.About(
       stuck,
       {.kind = Kind::kDeadlock,
@@ -227,10 +234,38 @@ std::optional<Finding> Standstill(const Evidence& evidence, Explanation& found) 
        .event = evidence.dumps.empty() ? "" : kDumpEvent});
 }
 
+// A process of which every dump has a stopped thread.
+std::optional<Finding> Stoppage(const Evidence& evidence) {
+  const Profile& profile = evidence.stacks.profile;
+  std::map<int32_t, Samples> stopped;  // a thread from each dump
+  for (size_t i = 0; i < evidence.dumps.size(); ++i) {
+    for (const Sample& sample : evidence.dumps[i]) {
+      if (evidence.stacks.Parts(sample.stack).state != "[stopped]") continue;
+      Samples& seen = stopped[profile.thread(sample.thread).pid];
+      if (seen.size() == i) seen.push_back(sample);
+    }
+  }
+  // One that is being traced stops all the time, and runs in between.
+  for (const Sample& sample : Joined(evidence.running, evidence.InState("[run queue]")))
+    stopped.erase(profile.thread(sample.thread).pid);
+  for (const auto& [pid, seen] : stopped) {
+    if (seen.size() < std::max<size_t>(evidence.dumps.size(), 2)) continue;
+    return evidence.About(
+        seen, {.kind = Kind::kDeadlock,
+               .summary = absl::StrCat("Process ", pid, " has been stopped, by a signal or a ",
+                                       "debugger, for all of ",
+                                       FormatLength(evidence.until - evidence.from), "."),
+               .stake = kStuck,
+               .step = absl::StrCat("let it go on, from its node: kill -CONT ", pid)});
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void FindDeadlock(const Evidence& evidence, Explanation& found) {
-  std::optional<Finding> finding = Cycle(evidence);
+  std::optional<Finding> finding = Stoppage(evidence);
+  if (!finding) finding = Cycle(evidence);
   if (!finding) finding = Standstill(evidence, found);
   if (finding) found.findings.push_back(*std::move(finding));
 }
@@ -251,9 +286,13 @@ void FindContention(const Evidence& evidence, Explanation& found) {
   const Holder holder = HolderOf(evidence, waits, waiter);
   const bool may_be_idle =
       holder.rests || (holder.work.empty() && (tasks.empty() || !StuckTasks(evidence).empty()));
-  if (may_be_idle && evidence.Who(waits) != absl::string_view("Requests")) return;
+  const bool in_database = Mostly(evidence, waits, Sign::kDatabaseLock);
+  if (may_be_idle && !in_database && evidence.Who(waits) != absl::string_view("Requests")) return;
 
-  std::string detail = "Its holder is not known.";
+  std::string detail =
+      in_database ? "Another session holds it. Ask the database which, as with pg_blocking_pids."
+      : Mostly(evidence, waits, Sign::kFileLock) ? "It is a file's. 'lslocks' shows who holds it."
+                                                 : "Its holder is not known.";
   if (!holder.work.empty()) {
     detail = absl::StrCat("It is held by ", holder.culprit.Text(), ", which ",
                           Activity(evidence, holder.work, holder.culprit), ".");

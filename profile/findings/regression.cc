@@ -1,5 +1,6 @@
 #include "profile/findings/regression.h"
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "profile/changes.h"
 #include "profile/findings/blame.h"
@@ -40,13 +41,18 @@ std::optional<Finding> FindRegression(const CpuUse& before, const CpuUse& after,
   if (is - was < kLeastShare) return std::nullopt;
 
   Stacks stacks(after.profile, rules);
-  const Culprit culprit =
-      HeaviestLine(stacks, after.profile.samples, functions[cause.function].name);
+  const std::string name(functions[cause.function].name);
+  Culprit culprit = HeaviestLine(stacks, after.profile.samples, name);
+  std::string place = culprit.Text();
+  if (absl::StartsWith(name, "[")) {
+    culprit = Blame(stacks, Under(stacks, after.profile.samples, name)).culprit;
+    if (!culprit.name.empty()) absl::StrAppend(&place, ", with ", culprit.Text(), ",");
+  }
   return Finding{.kind = Finding::Kind::kRegression,
                  .summary = absl::StrCat("It uses ", Figure(after.cores), " cores since ", since,
                                          ", against ", Figure(before.cores), " before."),
-                 .detail = absl::StrCat(culprit.Text(), " has gone from ", Percent(was), " to ",
-                                        Percent(is), " of its CPU time."),
+                 .detail = absl::StrCat(place, " has gone from ", Percent(was), " to ", Percent(is),
+                                        " of its CPU time."),
                  .culprit = culprit,
                  // A busy core that it explains must not outrank it.
                  .stake = after.cores + (after.cores - before.cores),

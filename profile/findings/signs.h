@@ -2,19 +2,20 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-
-#include "profile/frame_kinds.h"
 
 namespace brazier::findings {
 
 enum class Sign : uint8_t {
-  kMutex,       // a wait for a lock is for one that excludes, and not for a condition or a queue
-  kMutexCall,   // the same, but only of the innermost frame of a language, since it may run a block
-  kPythonLock,  // which its conditions and queues use too
-  kRequest,     // a server has a request in hand
-  kEventLoop,   // nothing else is served on this thread meanwhile
-  kClient,      // a goroutine or task awaits a reply
+  kMutex,      // a wait for a lock is for one that excludes, and not for a condition or a queue
+  kMutexCall,  // the same, but only of the innermost frame of a language, since it may run a block
+  kFileLock,   // another process holds it, as it does the next
+  kDatabaseLock,
+  kPythonWait,  // on a lock, or in a queue that is written in C
+  kPythonLock,  // which it is, unless the interpreter is stripped
+  kPythonQueue,
+  kRequest,       // a server has a request in hand
+  kEventLoop,     // nothing else is served on this thread meanwhile
+  kClient,        // a call awaits its reply
   kSubscription,  // the peer is meant to answer only when it has news
   kDiskIo,
   kAllocation,
@@ -25,8 +26,7 @@ enum class Sign : uint8_t {
 inline constexpr const char* kSigns[] = {
     R"(pthread_(mutex_(timed|clock)?lock|rwlock_\w*(rd|wr)lock)|_lock_wait_private$|)"
     R"(::(lock|read|write)_contended$|^parking_lot::raw_\w+::\w+::lock\w*_slow|)"
-    R"(^absl::.*Mutex::LockSlow|^(ProcSleep|LWLockAcquire\w*|MDL_wait::timed_wait|lock_wait)$|)"
-    R"(^(locks_lock_inode_wait|flock_lock_inode_wait|do_lock_file_wait|fcntl_setlk)|_sys_flock$|)"
+    R"(^absl::.*Mutex::LockSlow|)"
     R"(^ObjectMonitor::[eE]nter|monitorenter|complete_monitor_locking|HikariPool\.getConnection|)"
     R"(^java\.util\.concurrent\.locks\.(Reentrant\S+\.lock|StampedLock\.(read|write)Lock)|)"
     R"(^sync\.\(\*(RW)?Mutex\)\.(R?Lock|lockSlow)$|)"
@@ -35,7 +35,16 @@ inline constexpr const char* kSigns[] = {
     R"(^(Thread::Mutex|Monitor)#(lock|synchronize|enter)|^Lock\.acquire \(locks\.py\)$|)"
     R"(^(Handler\.)?(acquire|handle) \(__init__\.py\)$)",
 
+    R"(^(locks_lock_inode_wait|flock_lock_inode_wait|do_lock_file_wait|fcntl_setlk)|_sys_flock$)",
+
+    R"(^(ProcSleep|(LW)?LockAcquire\w*|Lock(Tuple|Relation\w*)|XactLockTableWait|)"
+    R"(MDL_wait::timed_wait|lock_wait|sqlite3InvokeBusyHandler)$)",
+
     R"(^(PyThread_acquire_lock|_PyParkingLot_Park|_PyMutex_Lock))",
+
+    R"(^(lock_PyThread_acquire_lock|rlock_acquire|_thread_(lock|RLock)_(acquire|__enter__)))",
+
+    R"(^_queue_SimpleQueue_get)",
 
     R"((handle_request \((sync|gthread)|finish_request \(socketserver|_get_response \(base|)"
     R"(wsgi_app \(app|service \(task|trace_task \(trace|run_asgi \(\w+|)"
@@ -50,12 +59,16 @@ inline constexpr const char* kSigns[] = {
 
     R"(^(net/http\.\(\*persistConn\)\.roundTrip|database/sql\.|net\.\(\*Dialer\)\.Dial)|)"
     R"(grpc\.\(\*ClientConn\)\.Invoke$|go-redis/redis\S*\.process$|/pgconn\.|)"
+    R"(^((HTTPConnection\.)?getresponse \(client|(Connection\.)?query \(connections)\.py\)$|)"
+    R"(^(PQ(exec\w*|getResult)|mysql_real_query|curl_easy_perform)$|^Net::HTTP#request |)"
+    R"(^(sun\.net\.www\.http\.HttpClient\.parseHTTP|org\.postgresql\.core\.\S+\.execute|)"
+    R"(com\.mysql\.\S+\.execSQL|okhttp3\.\S+\.execute|org\.apache\.h\S+Executor\.execute)$|)"
     R"(^((StreamReader\.)?_wait_for_data|open_connection) \(streams\.py\)$|)"
     R"(^(ClientSession\._request \(client|AsyncClient\.send \(_client|)"
     R"(Redis\.execute_command \(client|Connection\._(do_)?execute \(connection)\.py\)$)",
 
     R"((?i)subscri|pubsub|listen|consum|watch|notif|long_?poll|b[lrz]pop|blmove|xread|)"
-    R"(retrieve_work|drain_events|receive_?message|replica|binlog|websocket|tail|monitor|)"
+    R"(retrieve_work|drain_events|receive_?message|replica|binlog|websocket|(\b|_)tail|monitor|)"
     R"(heartbeat|read(er)?_?loop|main_?loop)",
 
     R"(^(io_schedule|blk_|submit_bio|folio_wait|wait_on_page|jbd2_|xlog_|nfs_|rpc_wait|fuse_|)"
@@ -70,14 +83,5 @@ inline constexpr const char* kSigns[] = {
 // For a runtime whose library is stripped.
 inline constexpr char kCollectorThreads[] =
     R"(^(GC Thread|G1 (Conc|Main|Refine)|ZWorker|Shenandoah|\.NET (Server GC|BGC)))";
-
-// `with lock`, `synchronized` and `lock` make no frame of these languages. Where other calls make
-// none either, it takes a sign.
-struct BareLock {
-  FrameKind kind;
-  std::optional<Sign> sign;
-};
-inline constexpr BareLock kBareLocks[] = {
-    {FrameKind::kJava}, {FrameKind::kDotnet}, {FrameKind::kPython, Sign::kPythonLock}};
 
 }  // namespace brazier::findings

@@ -68,7 +68,8 @@ bool Stacks::AwaitsMutex(StackId stack) {
   return by_stack_[Index(stack)].Get(kMutexBit, [&] {
     const WaitingStack parts = Parts(stack);
     const bool on_lock = parts.reason == ReasonFrame(WaitReason::kLock);
-    if (on_lock && Has(stack, Sign::kMutex)) return true;
+    if (on_lock && (Has(stack, Sign::kMutex) || Has(stack, Sign::kFileLock))) return true;
+    if (parts.state == kSleeping && Has(stack, Sign::kDatabaseLock)) return true;  // SQLite naps
     const auto call = std::find_if(parts.code.rbegin(), parts.code.rend(), [&](FrameId frame) {
       return IsLanguage(profile.frame(frame).kind);
     });
@@ -76,13 +77,17 @@ bool Stacks::AwaitsMutex(StackId stack) {
     // An asyncio task has no reason.
     if ((on_lock || parts.reason.empty()) && Has(*call, Sign::kMutexCall)) return true;
 
-    // A library's queues and conditions have frames of their own. The exceptions are called by a
-    // thread's first function.
-    const bool has_such_locks = std::ranges::any_of(kBareLocks, [&](const BareLock& lock) {
-      return lock.kind == profile.frame(*call).kind && (!lock.sign || Has(stack, *lock.sign));
-    });
+    // `with lock`, `synchronized` and `lock` make no frame. A library's queues and conditions do,
+    // but for those that a thread's first function calls, and Python's SimpleQueue.
     const std::vector<FrameId>& own = Own(stack);
-    return on_lock && has_such_locks && !own.empty() && own.back() == *call &&
+    if (!on_lock || own.empty() || own.back() != *call) return false;
+    const FrameKind kind = profile.frame(*call).kind;
+    if (kind == FrameKind::kPython) {
+      return Has(stack, Sign::kPythonLock) ||
+             (Has(stack, Sign::kPythonWait) && Has(stack, Sign::kRequest) &&
+              !Has(stack, Sign::kPythonQueue));
+    }
+    return (kind == FrameKind::kJava || kind == FrameKind::kDotnet) &&
            (own.size() > 1 || Has(stack, Sign::kRequest));
   });
 }
@@ -96,6 +101,7 @@ const Stacks::Choice& Stacks::Chosen(StackId stack) {
   const bool has_language =
       std::ranges::any_of(code, [&](FrameId frame) { return choice_.RoleOf(frame).language; });
   for (size_t i = 0; i < code.size(); ++i) {
+    if (Has(code[i], Sign::kDatabaseLock)) break;  // its caller says what is locked
     const CodeRole& role = choice_.RoleOf(code[i]);
     if (shown[i] == Frames::kAll || absl::StartsWith(Name(code[i]), "[") ||
         role.part == CodeRole::kKernel || (has_language && !role.language && !role.named_own))

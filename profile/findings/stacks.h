@@ -35,7 +35,7 @@ class Stacks {
  private:
   // Yes-or-no answers, by bit.
   struct Answers {
-    uint16_t known = 0, values = 0;
+    uint32_t known = 0, values = 0;
 
     template <typename Ask>
     bool Get(size_t bit, Ask ask) {

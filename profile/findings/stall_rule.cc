@@ -28,6 +28,11 @@ int64_t Median(std::vector<int64_t> values) {
   return values[values.size() / 2];
 }
 
+bool IsDuring(const std::vector<Stretch>& stretches, const Sample& sample) {
+  const auto found = std::ranges::lower_bound(stretches, sample.time, {}, &Stretch::until);
+  return found != stretches.end() && found->from <= sample.time;
+}
+
 // A timer that beats against the sampling rate is hit many times in a row, at regular times. But
 // its thread waits for work in between.
 bool RestsDuring(const Stretch& stretch, const Samples& rests) {
@@ -116,6 +121,47 @@ std::map<Suspect, std::vector<Pile>> Suspects(const Evidence& evidence) {
   return suspects;
 }
 
+// An event loop that is held up for long, though at no regular times.
+void FindFreezes(const Evidence& evidence, Explanation& found) {
+  constexpr int64_t kLongCall = 100'000'000, kLongRun = 400'000'000;
+  constexpr double kUnbroken = 0.9, kEnoughOfTheTime = 0.2;
+  Stacks& stacks = evidence.stacks;
+  if (!found.findings.empty() || !evidence.has_waits || stacks.profile.notes.contains(kCoarseWaits))
+    return;
+  const auto in_loop = [&](const Sample& sample) {
+    return stacks.Has(sample.stack, Sign::kEventLoop) && !stacks.Own(sample.stack).empty();
+  };
+  const auto thread_of = [](const Sample& sample) { return sample.thread; };
+  const Samples busy =
+      HeaviestGroup(Where(Joined(evidence.running, evidence.waiting), in_loop), thread_of);
+  if (busy.empty()) return;
+  const Samples rests =
+      Where(evidence.resting, [&](const Sample& each) { return each.thread == busy[0].thread; });
+  std::vector<Stretch> runs = Stretches(busy, kLongestBreak);
+  std::erase_if(runs, [&](const Stretch& run) {
+    const int64_t length = run.until - run.from;
+    return length < kLongRun || run.weight < kUnbroken * static_cast<double>(length) ||
+           RestsDuring(run, rests);
+  });
+  const Samples frozen = Where(busy, [&](const Sample& sample) {
+    return IsDuring(runs, sample) ||
+           (sample.weight >= kLongCall && stacks.Parts(sample.stack).kind() != kRunning);
+  });
+  const double share = std::min(evidence.Threads(frozen), 1.0);
+  if (share < kEnoughOfTheTime) return;
+  int64_t longest = 0;
+  for (const Stretch& each : Stretches(frozen, kLongestBreak))
+    longest = std::max(longest, each.until - each.from);
+  const Culprit culprit = Blame(stacks, frozen).culprit;
+  found.findings.push_back(evidence.About(
+      frozen, {.kind = Finding::Kind::kStall,
+               .summary = absl::StrCat("Its event loop is held up for ", Percent(share),
+                                       " of the time, in ", culprit.Text(), "."),
+               .detail = absl::StrCat("That lasts for up to ", FormatLength(longest), "."),
+               .culprit = culprit,
+               .stake = share + kEnoughThreads}));
+}
+
 }  // namespace
 
 void FindStalls(const Evidence& evidence, Explanation& found) {
@@ -130,11 +176,8 @@ void FindStalls(const Evidence& evidence, Explanation& found) {
     if (!rhythm || (worst && rhythm->duty() <= worst->duty())) continue;
     worst = std::move(rhythm), victim = std::get<Victim>(suspect), during = std::move(samples);
   }
-  if (!worst) return;
-  std::erase_if(during, [&](const Sample& sample) {
-    const auto stall = std::ranges::lower_bound(worst->stalls, sample.time, {}, &Stretch::until);
-    return stall == worst->stalls.end() || stall->from > sample.time;
-  });
+  if (!worst) return FindFreezes(evidence, found);
+  std::erase_if(during, [&](const Sample& sample) { return !IsDuring(worst->stalls, sample); });
   const std::string rhythm = absl::StrCat(" for about ", FormatLength(worst->length), " every ",
                                           FormatLength(worst->period));
 

@@ -27,19 +27,29 @@ bool IsServer(const std::string& peer) {
 Samples Calls(const Evidence& evidence) {
   Stacks& stacks = evidence.stacks;
   const Profile& profile = stacks.profile;
-  std::set<ThreadId> moving;
-  for (const Sample& sample : Joined(evidence.running, evidence.InState("[run queue]")))
-    moving.insert(sample.thread);
   const Samples waits = evidence.InState(ReasonFrame(WaitReason::kNetwork));
   return Where(waits, [&](const Sample& sample) {
     const std::string& peer = LabelValue(profile.attributes(sample.attributes), kPeer);
-    if (stacks.Has(sample.stack, Sign::kSubscription) && !stacks.Has(sample.stack, Sign::kRequest))
-      return false;
-    if (stacks.Has(sample.stack, Sign::kClient)) return true;
-    // A client library's own threads read their connections all the time.
-    return IsServer(peer) &&
-           (stacks.Has(sample.stack, Sign::kRequest) ||
-            (moving.contains(sample.thread) && !stacks.Own(sample.stack).empty()));
+    const bool is_call = stacks.Has(sample.stack, Sign::kClient);
+    if (stacks.Has(sample.stack, Sign::kRequest)) return is_call || IsServer(peer);
+    // Any other read may be a consumer's, or that of a client library's own thread.
+    return is_call && !stacks.Has(sample.stack, Sign::kSubscription);
+  });
+}
+
+// Whether it has what awaits replies without a thread, and is in no dump as asyncio's tasks are.
+bool AwaitsUnseen(const Evidence& evidence) {
+  Stacks& stacks = evidence.stacks;
+  std::set<StackId> seen;
+  return std::ranges::any_of(Joined(evidence.running, evidence.resting), [&](const Sample& sample) {
+    if (!seen.insert(sample.stack).second) return false;
+    const auto has = [&](FrameKind kind) {
+      return std::ranges::any_of(stacks.Parts(sample.stack).code, [&](FrameId frame) {
+        return stacks.profile.frame(frame).kind == kind;
+      });
+    };
+    return has(FrameKind::kDotnet) ||
+           (stacks.Has(sample.stack, Sign::kEventLoop) && !has(FrameKind::kPython));
   });
 }
 
@@ -47,6 +57,14 @@ Samples Calls(const Evidence& evidence) {
 
 void FindSlowPeer(const Evidence& evidence, Explanation& found) {
   Stacks& stacks = evidence.stacks;
+  if (evidence.has_waits && !stacks.profile.notes.contains(kCoarseWaits)) {
+    if (AwaitsUnseen(evidence)) {
+      found.why_not[Subject::kReplies] =
+          "it may await them without a thread, which no sample shows; explain what it calls";
+    } else {
+      found.checked.insert(Subject::kReplies);
+    }
+  }
   const Samples tasks = Where(evidence.tasks, [&](const Sample& sample) {
     return stacks.Has(sample.stack, Sign::kClient) && stacks.Has(sample.stack, Sign::kRequest) &&
            !stacks.AwaitsMutex(sample.stack);
@@ -101,13 +119,25 @@ void FindSlowDisk(const Evidence& evidence, Explanation& found) {
 void RemarkOnOtherWaits(const Evidence& evidence, Explanation& found) {
   Stacks& stacks = evidence.stacks;
   if (!found.findings.empty()) return;
-  const Samples waits = HeaviestGroup(
-      Where(Joined(evidence.waiting, evidence.tasks),
-            [&](const Sample& sample) { return stacks.Has(sample.stack, Sign::kRequest); }),
-      [&](const Sample& sample) { return stacks.Parts(sample.stack).kind(); });
+  const auto heaviest = [&](absl::FunctionRef<bool(const Sample&)> test) {
+    return HeaviestGroup(Where(Joined(evidence.waiting, evidence.tasks), test),
+                         [&](const Sample& sample) { return stacks.Parts(sample.stack).kind(); });
+  };
+  Samples waits =
+      heaviest([&](const Sample& sample) { return stacks.Has(sample.stack, Sign::kRequest); });
+  const bool in_request = evidence.Threads(waits) >= kEnoughThreads;
+  if (!in_request && found.remarks.empty()) {
+    waits = heaviest([&](const Sample& sample) {
+      const absl::string_view reason = stacks.Parts(sample.stack).reason;
+      return (reason == ReasonFrame(WaitReason::kLock) ||
+              reason == ReasonFrame(WaitReason::kNetwork)) &&
+             stacks.profile.thread(sample.thread).tid != 0 && !stacks.Own(sample.stack).empty();
+    });
+  }
   if (evidence.Threads(waits) < kEnoughThreads) return;
   found.remarks.push_back(absl::StrCat(
-      "Requests wait the most in ", Blame(stacks, waits).culprit.Text(), ": ",
+      in_request ? "Requests" : "Threads", " wait the most in ",
+      Blame(stacks, waits).culprit.Text(), in_request ? "" : ", perhaps for work", ": ",
       evidence.Amount(waits), ", ", Unbracketed(stacks.Parts(waits[0].stack).kind()), "."));
 }
 

@@ -31,8 +31,10 @@ constexpr Check kChecks[] = {
     {Subject::kCpu, "busy cores and stalls", "there are no CPU samples with times and threads"},
     {Subject::kThrottling, "throttling", "there are no waits or readings of a cgroup"},
     {Subject::kGc, "garbage collection", "there are no CPU samples over a known time"},
-    {Subject::kWaits, "locks, deadlocks, peers, the disk and waiting for a CPU",
+    {Subject::kWaits, "locks, deadlocks, the disk and waiting for a CPU",
      "there are no off-cpu samples; explain the live target, or run the agent with --off-cpu"},
+    {Subject::kReplies, "slow replies from peers",
+     "that takes the length of each wait; explain the live target"},
     {Subject::kTasks, "what goroutines and asyncio tasks wait for",
      "that takes dumps; explain the live target"},
     {Subject::kMemory, "memory growth",
@@ -40,13 +42,6 @@ constexpr Check kChecks[] = {
     {Subject::kBaseline, "regressions",
      "there is no baseline; explain a selector, or give a file with --base"},
 };
-
-std::string Quoted(const std::string& word) {
-  const bool plain = std::ranges::all_of(word, [](char c) {
-    return absl::ascii_isalnum(c) || absl::string_view("_-./:").find(c) != std::string::npos;
-  });
-  return plain ? word : "'" + absl::StrReplaceAll(word, {{"'", R"('\'')"}}) + "'";
-}
 
 // Of `record` where `verb` is empty.
 std::string Command(const Finding& finding, const std::string& verb, const std::string& rest) {
@@ -70,12 +65,19 @@ std::string Command(const Finding& finding, const std::string& verb, const std::
   return absl::StrJoin(words, " ");
 }
 
+Finding AfterRestart(Finding finding) {
+  finding.pid = 0;
+  finding.source.labels.erase("container_id");
+  return finding;
+}
+
 std::string NextStep(const Finding& finding) {
+  if (!finding.step.empty()) return finding.step;
   const bool has_line = finding.culprit.own && finding.culprit.line != 0;
   const std::string hot_lines =
       has_line ? Command(finding, "annotate", Quoted(finding.culprit.Function()))
                : Command(finding, "top", "--frames own");
-  const std::string waits = Command(finding, "", "-e off-cpu --no-idle");
+  const std::string waits = Command(finding, "", "-e off-cpu --no-idle -d 15s");
   const std::string dump = Command(finding, "dump", "");
   const auto selector = [](const Finding::Source& source) {
     return Quoted(absl::StrCat(Selector::Of(source.labels).ToString(), "@",
@@ -105,12 +107,10 @@ std::string NextStep(const Finding& finding) {
       return finding.source.labels.contains("pod") && !finding.source.capture_id.empty()
                  ? Command(finding, "", "--oom")
                  : "raise the memory limit, or when it runs again: " +
-                       Command(finding, "", "-e resident");
+                       Command(AfterRestart(finding), "", "-e resident");
     case Kind::kRegression:
-      return finding.baseline.labels.empty()
-                 ? "brazier diff BASE FILE --frames own -o diff.svg"
-                 : absl::StrCat("kubectl brazier diff ", selector(finding.baseline), " ",
-                                selector(finding.source));
+      return absl::StrCat("kubectl brazier diff ", selector(finding.baseline), " ",
+                          selector(finding.source));
   }
   return "";
 }
@@ -143,6 +143,13 @@ Json SourceJson(const Finding::Source& source, bool whole_workload) {
 }
 
 }  // namespace
+
+std::string Quoted(const std::string& word) {
+  const bool plain = std::ranges::all_of(word, [](char c) {
+    return absl::ascii_isalnum(c) || absl::string_view("_-./:").find(c) != std::string::npos;
+  });
+  return plain ? word : "'" + absl::StrReplaceAll(word, {{"'", R"('\'')"}}) + "'";
+}
 
 std::string PlaceOf(const Labels& labels) {
   std::vector<std::string> parts;

@@ -7,6 +7,9 @@
 
 namespace brazier::findings {
 
+// As one word of a shell.
+std::string Quoted(const std::string& word);
+
 // It is safe for a terminal. `dated` says when each finding was, as for stored profiles.
 std::string ExplanationAsText(const Explanation& explanation, bool dated);
 

@@ -241,6 +241,70 @@ TEST_F(Rules, QuickRepliesClientsAndSubscriptionsAreNoSlowPeer) {
   ExpectNone();
 }
 
+TEST_F(Rules, AConsumerThatPollsIsOnlyNoted) {
+  Waits(1, "main;next_job;__recv;[on network];[sleeping]", 990, 1000, {{kPeer, "10.0.0.7:6379"}});
+  ExpectNone();
+  ExpectWords("Note: Threads wait the most in next_job, perhaps for work");
+}
+
+TEST_F(Rules, ACallThatNeverReturns) {
+  Wait(1, "main;fetch_details;PQexec;poll;[on network];[sleeping]", 0, kLength,
+       {{kPeer, "10.0.0.9:5432"}});
+  ASSERT_EQ(Explained().findings.size(), 1) << Text();
+  ExpectWords("Threads wait on 10.0.0.9:5432");
+}
+
+TEST_F(Rules, AnEventLoopsRepliesAreNotChecked) {
+  EXPECT_TRUE(Explained().checked.contains(Subject::kReplies));
+  Wait(1, "main;uv_run;epoll_wait;[for work];[sleeping]", 0, kLength);
+  ExpectWords("Not checked: slow replies from peers: it may await them without a thread");
+}
+
+TEST_F(Rules, ALockOfAnotherSessionIsNoDeadlock) {
+  Wait(1, "PortalRun;heap_update;LockTuple;ProcSleep;WaitLatch;[on lock];[sleeping]", 0, kLength);
+  ExpectOnly(kLock, "heap_update", "Another session holds it");
+}
+
+TEST_F(Rules, NorIsAFilesLock) {
+  Wait(1, std::string(kRequest) + "open_cart;__x64_sys_flock;[on lock];[sleeping]", 0, kLength);
+  ASSERT_EQ(Explained().findings.size(), 1) << Text();
+  EXPECT_EQ(Explained().findings[0].kind, kLock);
+  ExpectWords("lslocks");
+}
+
+TEST_F(Rules, PythonsQueueIsNoLockButItsLockIs) {
+  const auto wait = [&](int tid, const char* function, const char* in_c) {
+    Wait(tid, std::string("x;") + in_c + ";PyThread_acquire_lock_timed;[on lock];[sleeping]", 0,
+         kLength);
+    const auto old = profile_.stack(profile_.samples.back().stack);
+    std::vector<FrameId> frames(old.begin(), old.end());
+    frames[0] = profile_.AddFrame({.name = profile_.AddString(function),
+                                   .file = profile_.AddString("/app/a.py"),
+                                   .kind = FrameKind::kPython});
+    profile_.samples.back().stack = profile_.AddStack(frames);
+  };
+  wait(1, "mail (a.py)", "_queue_SimpleQueue_get");
+  wait(2, "text (a.py)", "_queue_SimpleQueue_get");
+  ExpectNone();
+  wait(3, "debit (a.py)", "lock_PyThread_acquire_lock");
+  wait(4, "credit (a.py)", "lock_PyThread_acquire_lock");
+  ASSERT_EQ(Explained().findings.size(), 1) << Text();
+  ExpectWords("for all of 15s: 2 threads");
+}
+
+TEST_F(Rules, AStoppedProcess) {
+  for (const int64_t time : {0, 5000}) Add(kDumpEvent, 1, "main;serve;[stopped]", time, 1);
+  ExpectOnly(kDeadlock, "", "kill -CONT 1");
+  Add(kDumpEvent, 1, "main;serve;[sleeping]", 10000, 1);
+  ExpectNone();
+}
+
+TEST_F(Rules, ALoopThatIsBlockedAtNoRegularTimes) {
+  for (const int64_t at : {0, 900, 4000, 4900, 9000, 14000})
+    Wait(1, "uv_run;thumbnail;[on child];[sleeping]", at, at + 750);
+  ExpectOnly(kStall, "thumbnail", "held up for 30% of the time");
+}
+
 TEST_F(Rules, TheDiskNeedsTheKernelsWord) {
   Waits(1, "main;spawn;wait_for_vfork_done;[disk]", 90, 100);
   ExpectNone();
