@@ -22,7 +22,10 @@ Explanation ExplainOne(const Evidence& evidence) {
   if (timed && evidence.seconds < kShortest) {
     const char* why = evidence.seconds == 0 ? "the profile does not say how long it lasted"
                                             : "under two seconds were seen, which is too little";
-    found.why_not = {{Subject::kCpu, why}, {Subject::kGc, why}, {Subject::kWaits, why}};
+    found.why_not = {{Subject::kCpu, why},
+                     {Subject::kGc, why},
+                     {Subject::kWaits, why},
+                     {Subject::kReplies, why}};
   } else if (timed) {
     const bool has_accounts = !evidence.Of(kCpusAllowed).empty();
     const bool has_threads = std::ranges::any_of(evidence.running, [&](const Sample& sample) {
@@ -51,8 +54,9 @@ void RemarkOnGaps(const Profile& profile, Explanation& found) {
   for (const auto& [reason, count] : profile.drops) lost += std::min<int64_t>(count, INT32_MAX);
   if (lost > samples / kTolerated)
     found.remarks.push_back(absl::StrCat(lost, " samples were lost, so figures may be too low."));
-  for (const auto& [subject, note] :
-       {std::pair(Subject::kWaits, kWithoutWaits), {Subject::kTasks, kWithoutDumps}}) {
+  for (const auto& [subject, note] : {std::pair(Subject::kWaits, kWithoutWaits),
+                                      {Subject::kReplies, kWithoutWaits},
+                                      {Subject::kTasks, kWithoutDumps}}) {
     if (profile.notes.contains(note)) found.why_not[subject] = profile.notes.at(note);
   }
 }
@@ -72,6 +76,8 @@ Explanation Explain(const Profile& profile, const OwnCodeRules& rules) {
   }
   if (const auto kill = profile.notes.find(kOomKill); kill != profile.notes.end() && !all.empty())
     ExplainOomKill(all, kill->second, whole);
+  // A sidecar's must not pass for the program's.
+  if (whole.why_not.contains(Subject::kReplies)) whole.checked.erase(Subject::kReplies);
   RemarkOnGaps(profile, whole);
   return whole;
 }

@@ -245,6 +245,8 @@ std::optional<Finding> Stoppage(const Evidence& evidence) {
       if (seen.size() == i) seen.push_back(sample);
     }
   }
+  stopped.erase(0);
+  if (stopped.empty()) return std::nullopt;
   // One that is being traced stops all the time, and runs in between.
   for (const Sample& sample : Joined(evidence.running, evidence.InState("[run queue]")))
     stopped.erase(profile.thread(sample.thread).pid);
@@ -255,7 +257,8 @@ std::optional<Finding> Stoppage(const Evidence& evidence) {
                .summary = absl::StrCat("Process ", pid, " has been stopped, by a signal or a ",
                                        "debugger, for all of ",
                                        FormatLength(evidence.until - evidence.from), "."),
-               .stake = kStuck,
+               // Beside others that work, it may be no more than somebody's suspended editor.
+               .stake = evidence.running.empty() ? kStuck : 0,
                .step = absl::StrCat("let it go on, from its node: kill -CONT ", pid)});
   }
   return std::nullopt;
@@ -264,8 +267,9 @@ std::optional<Finding> Stoppage(const Evidence& evidence) {
 }  // namespace
 
 void FindDeadlock(const Evidence& evidence, Explanation& found) {
-  std::optional<Finding> finding = Stoppage(evidence);
-  if (!finding) finding = Cycle(evidence);
+  if (std::optional<Finding> stopped = Stoppage(evidence))
+    found.findings.push_back(*std::move(stopped));
+  std::optional<Finding> finding = Cycle(evidence);
   if (!finding) finding = Standstill(evidence, found);
   if (finding) found.findings.push_back(*std::move(finding));
 }
@@ -274,7 +278,9 @@ void FindContention(const Evidence& evidence, Explanation& found) {
   Stacks& stacks = evidence.stacks;
   const Samples tasks = MutexWaits(evidence, evidence.tasks);
   Samples waits = Joined(MutexWaits(evidence, evidence.waiting), tasks);
-  if (std::ranges::count(found.findings, Kind::kDeadlock, &Finding::kind) > 0) {
+  if (std::ranges::any_of(found.findings, [](const Finding& each) {
+        return each.kind == Kind::kDeadlock && each.step.empty();
+      })) {
     std::erase_if(waits,
                   [&](const Sample& sample) { return stacks.Parts(sample.stack).release.empty(); });
   }

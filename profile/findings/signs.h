@@ -13,8 +13,11 @@ enum class Sign : uint8_t {
   kPythonWait,  // on a lock, or in a queue that is written in C
   kPythonLock,  // which it is, unless the interpreter is stripped
   kPythonQueue,
-  kRequest,       // a server has a request in hand
-  kEventLoop,     // nothing else is served on this thread meanwhile
+  kRequest,    // a server has a request in hand
+  kEventLoop,  // nothing else is served on this thread meanwhile
+  kWorker,     // but it is there to take long jobs off another
+  kPoll,
+  kStream,        // an asyncio task reads from a connection
   kClient,        // a call awaits its reply
   kSubscription,  // the peer is meant to answer only when it has news
   kDiskIo,
@@ -26,7 +29,7 @@ enum class Sign : uint8_t {
 inline constexpr const char* kSigns[] = {
     R"(pthread_(mutex_(timed|clock)?lock|rwlock_\w*(rd|wr)lock)|_lock_wait_private$|)"
     R"(::(lock|read|write)_contended$|^parking_lot::raw_\w+::\w+::lock\w*_slow|)"
-    R"(^absl::.*Mutex::LockSlow|)"
+    R"(^absl::.*Mutex::LockSlow|^LWLockAcquire|)"
     R"(^ObjectMonitor::[eE]nter|monitorenter|complete_monitor_locking|HikariPool\.getConnection|)"
     R"(^java\.util\.concurrent\.locks\.(Reentrant\S+\.lock|StampedLock\.(read|write)Lock)|)"
     R"(^sync\.\(\*(RW)?Mutex\)\.(R?Lock|lockSlow)$|)"
@@ -37,7 +40,7 @@ inline constexpr const char* kSigns[] = {
 
     R"(^(locks_lock_inode_wait|flock_lock_inode_wait|do_lock_file_wait|fcntl_setlk)|_sys_flock$)",
 
-    R"(^(ProcSleep|(LW)?LockAcquire\w*|Lock(Tuple|Relation\w*)|XactLockTableWait|)"
+    R"(^(ProcSleep|LockAcquire\w*|Lock(Tuple|Relation\w*)|XactLockTableWait|)"
     R"(MDL_wait::timed_wait|lock_wait|sqlite3InvokeBusyHandler)$)",
 
     R"(^(PyThread_acquire_lock|_PyParkingLot_Park|_PyMutex_Lock))",
@@ -57,13 +60,18 @@ inline constexpr const char* kSigns[] = {
     R"(^(uv_run|aeMain|ngx_process_events_and_timers|run_poll_loop|event_base_loop|ev_run)$|)"
     R"(_run_once \(base_events\.py\)$|^io\.netty\.channel\.\S*EventLoop\.run$)",
 
+    R"(^node::worker::Worker::Run$)",
+
+    R"(^(do_sys_poll|do_select|core_sys_select|do_epoll_wait|ep_poll)\b)",
+
+    R"(^((StreamReader\.)?_wait_for_data|open_connection) \(streams\.py\)$)",
+
     R"(^(net/http\.\(\*persistConn\)\.roundTrip|database/sql\.|net\.\(\*Dialer\)\.Dial)|)"
     R"(grpc\.\(\*ClientConn\)\.Invoke$|go-redis/redis\S*\.process$|/pgconn\.|)"
     R"(^((HTTPConnection\.)?getresponse \(client|(Connection\.)?query \(connections)\.py\)$|)"
     R"(^(PQ(exec\w*|getResult)|mysql_real_query|curl_easy_perform)$|^Net::HTTP#request |)"
     R"(^(sun\.net\.www\.http\.HttpClient\.parseHTTP|org\.postgresql\.core\.\S+\.execute|)"
     R"(com\.mysql\.\S+\.execSQL|okhttp3\.\S+\.execute|org\.apache\.h\S+Executor\.execute)$|)"
-    R"(^((StreamReader\.)?_wait_for_data|open_connection) \(streams\.py\)$|)"
     R"(^(ClientSession\._request \(client|AsyncClient\.send \(_client|)"
     R"(Redis\.execute_command \(client|Connection\._(do_)?execute \(connection)\.py\)$)",
 

@@ -10,7 +10,8 @@ namespace brazier::findings {
 namespace {
 
 // Bits of Answers, after those of the signs.
-constexpr size_t kCollectsBit = std::size(kSigns), kMutexBit = kCollectsBit + 1;
+constexpr size_t kCollectsBit = std::size(kSigns), kMutexBit = kCollectsBit + 1,
+                 kLoopBit = kCollectsBit + 2;
 
 const Pattern& PatternOf(Sign sign) {
   static const auto* all = [] {
@@ -89,6 +90,20 @@ bool Stacks::AwaitsMutex(StackId stack) {
     }
     return (kind == FrameKind::kJava || kind == FrameKind::kDotnet) &&
            (own.size() > 1 || Has(stack, Sign::kRequest));
+  });
+}
+
+bool Stacks::HoldsLoop(StackId stack) {
+  return by_stack_[Index(stack)].Get(kLoopBit, [&] {
+    if (!Has(stack, Sign::kEventLoop) || Has(stack, Sign::kWorker) || Own(stack).empty())
+      return false;
+    const FrameId call = Own(stack).back();
+    const absl::Span<const FrameId> code = Parts(stack).code;
+    const auto loop =
+        std::ranges::find_if(code, [&](FrameId frame) { return Has(frame, Sign::kEventLoop); });
+    // A loop that is written in C is the program's own, and so is its poll.
+    return std::find(loop, code.end(), call) != code.end() &&
+           (IsLanguage(profile.frame(call).kind) || !Has(stack, Sign::kPoll));
   });
 }
 

@@ -22,6 +22,7 @@ class Stacks {
   bool Has(StackId stack, Sign sign);
   bool Collects(StackId stack);  // garbage
   bool AwaitsMutex(StackId stack);
+  bool HoldsLoop(StackId stack);  // the program's own code keeps an event loop from its others
 
   // The program's own functions, outermost first.
   const std::vector<FrameId>& Own(StackId stack) { return Chosen(stack).own; }

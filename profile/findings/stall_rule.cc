@@ -35,32 +35,42 @@ bool IsDuring(const std::vector<Stretch>& stretches, const Sample& sample) {
 
 // A timer that beats against the sampling rate is hit many times in a row, at regular times. But
 // its thread waits for work in between.
-bool RestsDuring(const Stretch& stretch, const Samples& rests) {
-  int64_t rested = 0;
-  for (const Sample& rest : rests) {
-    rested += std::max<int64_t>(
-        std::min(rest.time, stretch.until) - std::max(rest.time - rest.weight, stretch.from), 0);
+class Rests {
+ public:
+  explicit Rests(const Evidence& evidence) {
+    if (evidence.stacks.profile.notes.contains(kCoarseWaits)) return;
+    for (const Sample& sample : evidence.resting) by_thread_[sample.thread].push_back(sample);
+    for (auto& [thread, rests] : by_thread_) std::ranges::sort(rests, {}, &Sample::time);
   }
-  return static_cast<double>(rested) >
-         (1 - kDense) * static_cast<double>(stretch.until - stretch.from);
-}
+
+  bool Break(ThreadId thread, const Stretch& stretch) const {
+    const auto found = by_thread_.find(thread);
+    if (found == by_thread_.end()) return false;
+    const Samples& rests = found->second;
+    double rested = 0;
+    for (auto rest = std::ranges::upper_bound(rests, stretch.from, {}, &Sample::time);
+         rest != rests.end() && rest->time - rest->weight < stretch.until; ++rest) {
+      rested += static_cast<double>(std::min(rest->time, stretch.until) -
+                                    std::max(rest->time - rest->weight, stretch.from));
+    }
+    return rested > (1 - kDense) * static_cast<double>(stretch.until - stretch.from);
+  }
+
+ private:
+  std::map<ThreadId, Samples> by_thread_;
+};
 
 // `thread` is the one that stalls, if it is one.
-std::optional<Rhythm> RhythmOf(const Evidence& evidence, const Samples& samples, ThreadId thread) {
+std::optional<Rhythm> RhythmOf(const Evidence& evidence, const Rests& rests, const Samples& samples,
+                               ThreadId thread) {
   if (Weight(samples) < kFewestStalls * kDense * kShortestStall) return std::nullopt;
   const int64_t tick = evidence.running.empty() ? 0 : evidence.running[0].weight;
   Rhythm rhythm = {Stretches(samples, kLongestBreak)};
   std::erase_if(rhythm.stalls, [&](const Stretch& stretch) {
     const int64_t length = stretch.until - stretch.from;
     return length < std::max(kShortestStall, kFewestSamples * tick - tick / 2) ||
-           stretch.weight < kDense * static_cast<double>(length);
+           stretch.weight < kDense * static_cast<double>(length) || rests.Break(thread, stretch);
   });
-  if (rhythm.stalls.size() >= kFewestStalls && thread != ThreadId{} &&
-      !evidence.stacks.profile.notes.contains(kCoarseWaits)) {
-    const Samples rests =
-        Where(evidence.resting, [&](const Sample& sample) { return sample.thread == thread; });
-    std::erase_if(rhythm.stalls, [&](const Stretch& each) { return RestsDuring(each, rests); });
-  }
   if (rhythm.stalls.size() < kFewestStalls) return std::nullopt;
   std::vector<int64_t> lengths, gaps;
   for (const Stretch& stall : rhythm.stalls) {
@@ -108,6 +118,7 @@ std::map<Suspect, std::vector<Pile>> Suspects(const Evidence& evidence) {
     if (stacks.Has(stack, Sign::kEventLoop) && stacks.Collects(stack)) {
       suspects[{kLoopByCollector, thread, ""}].push_back(pile);
     } else if (stacks.Has(stack, Sign::kEventLoop)) {
+      if (!stacks.HoldsLoop(stack)) continue;
       for (const FrameId frame : stacks.Own(stack)) {
         std::vector<Pile>& own = suspects[{kLoop, thread, stacks.Name(frame)}];
         if (own.empty() || own.back() != pile) own.push_back(pile);
@@ -122,26 +133,22 @@ std::map<Suspect, std::vector<Pile>> Suspects(const Evidence& evidence) {
 }
 
 // An event loop that is held up for long, though at no regular times.
-void FindFreezes(const Evidence& evidence, Explanation& found) {
+void FindFreezes(const Evidence& evidence, const Rests& rests, Explanation& found) {
   constexpr int64_t kLongCall = 100'000'000, kLongRun = 400'000'000;
   constexpr double kUnbroken = 0.9, kEnoughOfTheTime = 0.2;
   Stacks& stacks = evidence.stacks;
   if (!found.findings.empty() || !evidence.has_waits || stacks.profile.notes.contains(kCoarseWaits))
     return;
-  const auto in_loop = [&](const Sample& sample) {
-    return stacks.Has(sample.stack, Sign::kEventLoop) && !stacks.Own(sample.stack).empty();
-  };
+  const auto in_loop = [&](const Sample& sample) { return stacks.HoldsLoop(sample.stack); };
   const auto thread_of = [](const Sample& sample) { return sample.thread; };
   const Samples busy =
       HeaviestGroup(Where(Joined(evidence.running, evidence.waiting), in_loop), thread_of);
   if (busy.empty()) return;
-  const Samples rests =
-      Where(evidence.resting, [&](const Sample& each) { return each.thread == busy[0].thread; });
   std::vector<Stretch> runs = Stretches(busy, kLongestBreak);
   std::erase_if(runs, [&](const Stretch& run) {
     const int64_t length = run.until - run.from;
     return length < kLongRun || run.weight < kUnbroken * static_cast<double>(length) ||
-           RestsDuring(run, rests);
+           rests.Break(busy[0].thread, run);
   });
   const Samples frozen = Where(busy, [&](const Sample& sample) {
     return IsDuring(runs, sample) ||
@@ -166,17 +173,18 @@ void FindFreezes(const Evidence& evidence, Explanation& found) {
 
 void FindStalls(const Evidence& evidence, Explanation& found) {
   using enum Victim;
+  const Rests rests(evidence);
   std::optional<Rhythm> worst;
   Victim victim{};
   Samples during;
   for (const auto& [suspect, piles] : Suspects(evidence)) {
     Samples samples;
     for (const Pile& pile : piles) samples = Joined(std::move(samples), *pile);
-    std::optional<Rhythm> rhythm = RhythmOf(evidence, samples, std::get<ThreadId>(suspect));
+    std::optional<Rhythm> rhythm = RhythmOf(evidence, rests, samples, std::get<ThreadId>(suspect));
     if (!rhythm || (worst && rhythm->duty() <= worst->duty())) continue;
     worst = std::move(rhythm), victim = std::get<Victim>(suspect), during = std::move(samples);
   }
-  if (!worst) return FindFreezes(evidence, found);
+  if (!worst) return FindFreezes(evidence, rests, found);
   std::erase_if(during, [&](const Sample& sample) { return !IsDuring(worst->stalls, sample); });
   const std::string rhythm = absl::StrCat(" for about ", FormatLength(worst->length), " every ",
                                           FormatLength(worst->period));

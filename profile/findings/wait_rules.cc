@@ -66,8 +66,9 @@ void FindSlowPeer(const Evidence& evidence, Explanation& found) {
     }
   }
   const Samples tasks = Where(evidence.tasks, [&](const Sample& sample) {
-    return stacks.Has(sample.stack, Sign::kClient) && stacks.Has(sample.stack, Sign::kRequest) &&
-           !stacks.AwaitsMutex(sample.stack);
+    const auto has = [&](Sign sign) { return stacks.Has(sample.stack, sign); };
+    return (has(Sign::kClient) || (has(Sign::kStream) && !has(Sign::kSubscription))) &&
+           has(Sign::kRequest) && !stacks.AwaitsMutex(sample.stack);
   });
   const Samples calls = HeaviestGroup(Joined(Calls(evidence), tasks), [&](const Sample& sample) {
     return PeerOf(stacks.profile, sample);

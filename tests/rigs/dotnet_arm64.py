@@ -37,6 +37,7 @@ def shop():
         struct.pack_into("<qq", bundle, entry, len(bundle), path.stat().st_size)
         bundle += path.read_bytes()
     program.parent.mkdir(exist_ok=True)
-    program.write_bytes(bundle)
-    program.chmod(0o755)
-    return program
+    draft = program.with_suffix(".draft")
+    draft.write_bytes(bundle)
+    draft.chmod(0o755)
+    return draft.rename(program)

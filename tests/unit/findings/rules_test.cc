@@ -305,6 +305,12 @@ TEST_F(Rules, ALoopThatIsBlockedAtNoRegularTimes) {
   ExpectOnly(kStall, "thumbnail", "held up for 30% of the time");
 }
 
+TEST_F(Rules, ALoopsOwnPollAndAWorkersJobsHoldNothingUp) {
+  Waits(1, "main;ev_run;backend_poll;do_sys_poll;[on network];[sleeping]", 900, 1000);
+  Waits(2, "node::worker::Worker::Run;uv_run;thumbnail;[on child];[sleeping]", 900, 1000);
+  ExpectNone();
+}
+
 TEST_F(Rules, TheDiskNeedsTheKernelsWord) {
   Waits(1, "main;spawn;wait_for_vfork_done;[disk]", 90, 100);
   ExpectNone();
