@@ -33,7 +33,10 @@ absl::StatusOr<Explained> ExplainLive(CaptureFlags& wanted, bool may_probe) {
   StopSignal stop;
   ASSIGN_OR_RETURN(Profile evidence, wanted.Take(stop));
   findings::Explanation explanation = findings::Explain(evidence, rules);
-  if (explanation.growing.empty() || !may_probe || stop.Wait(absl::ZeroDuration()))
+  findings::Rank(explanation);
+  const bool has_worse = !explanation.findings.empty() &&
+                         explanation.findings[0].kind != findings::Finding::Kind::kMemoryGrowth;
+  if (explanation.growing.empty() || has_worse || !may_probe || stop.Wait(absl::ZeroDuration()))
     return Explained{std::move(evidence), std::move(explanation)};
 
   LogInfo("its memory grows steadily; probes will show who keeps it");

@@ -118,7 +118,7 @@ std::optional<Finding> Queueing(const Evidence& evidence, const Allowance& allow
     const double cpus = MeanCores(evidence, kCpusAllowed).value_or(0);
     const double others = cpus - *idle - cores;
     // Threads that wake together queue behind each other, even on a node with room.
-    if (others < kBusyNode * cpus || (*idle > kBusyNode * cpus && others < cores))
+    if (others < kBusyNode * cpus || (*idle > kBusyNode * cpus && others < 2 * cores))
       return std::nullopt;
     cause = absl::StrCat("Other work takes ", Figure(others), " of the ", Cores(cpus),
                          " that it may use. ");

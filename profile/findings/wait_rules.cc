@@ -17,10 +17,18 @@ constexpr double kManyThreads = 4, kNearlyAll = 0.9;
 
 constexpr int kFirstEphemeralPort = 32768;
 
-// A client's port is ephemeral. A server's may be too, but then the wait's own frames must tell.
-bool IsServer(const std::string& peer) {
+// Of DNS, HTTP and databases, where a client that reads has asked. Redis is a queue too.
+constexpr int kReplyPorts[] = {53,   80,   443,  1433, 1521,  3306, 5432,
+                               8080, 8443, 9042, 9200, 11211, 27017};
+constexpr int64_t kShortestLongPoll = 900'000'000;
+
+// 0 for a client's, which is ephemeral. A server's may be too, but then the wait's frames must
+// tell.
+int ServerPort(const std::string& peer) {
   int port = 0;
-  return absl::SimpleAtoi(peer.substr(peer.rfind(':') + 1), &port) && port < kFirstEphemeralPort;
+  return absl::SimpleAtoi(peer.substr(peer.rfind(':') + 1), &port) && port < kFirstEphemeralPort
+             ? port
+             : 0;
 }
 
 // Waits for an answer, as opposed to those for a client or for news.
@@ -31,9 +39,13 @@ Samples Calls(const Evidence& evidence) {
   return Where(waits, [&](const Sample& sample) {
     const std::string& peer = LabelValue(profile.attributes(sample.attributes), kPeer);
     const bool is_call = stacks.Has(sample.stack, Sign::kClient);
-    if (stacks.Has(sample.stack, Sign::kRequest)) return is_call || IsServer(peer);
+    const int port = ServerPort(peer);
+    if (stacks.Has(sample.stack, Sign::kRequest)) return is_call || port != 0;
+    if (stacks.Has(sample.stack, Sign::kSubscription)) return false;
     // Any other read may be a consumer's, or that of a client library's own thread.
-    return is_call && !stacks.Has(sample.stack, Sign::kSubscription);
+    return is_call ||
+           (std::ranges::count(kReplyPorts, port) > 0 && sample.weight < kShortestLongPoll &&
+            !profile.notes.contains(kCoarseWaits) && !stacks.Own(sample.stack).empty());
   });
 }
 

@@ -31,6 +31,7 @@ inline constexpr WaitRule kRubyWaitRules[] = {
 
     // Puma.
     {WaitReason::kWork, "*Puma::ThreadPool#spawn_thread (*;Thread::ConditionVariable#wait"},
+    {WaitReason::kWork, "Puma::Client#reset (*;IO#wait_readable"},  // for the same client's next
     {WaitReason::kWork,
      "*Puma::Server#handle_servers (*|*Puma::Reactor#select_loop (*|*Puma::Single#run (*|"
      "*Puma::Cluster#run (*|*Puma::Cluster::Worker#run (*;"

@@ -243,8 +243,12 @@ TEST_F(Rules, QuickRepliesClientsAndSubscriptionsAreNoSlowPeer) {
 
 TEST_F(Rules, AConsumerThatPollsIsOnlyNoted) {
   Waits(1, "main;next_job;__recv;[on network];[sleeping]", 990, 1000, {{kPeer, "10.0.0.7:6379"}});
+  Waits(2, "main;next_job;__recv;[on network];[sleeping]", 190, 200, {{kPeer, "10.0.0.7:6379"}});
+  Waits(3, "main;next_job;__recv;[on network];[sleeping]", 990, 1000, {{kPeer, "10.0.0.7:443"}});
   ExpectNone();
   ExpectWords("Note: Threads wait the most in next_job, perhaps for work");
+  Waits(4, "main;ask;__recv;[on network];[sleeping]", 190, 200, {{kPeer, "10.0.0.9:5432"}});
+  ExpectOnly(kNetwork, "ask", "Threads wait on 10.0.0.9:5432");
 }
 
 TEST_F(Rules, ACallThatNeverReturns) {

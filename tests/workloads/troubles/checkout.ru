@@ -32,7 +32,7 @@ class Checkout
   end
 
   def call(_env)
-    valid = valid_address?(TROUBLE == "cpu" ? "Rue de la Republique 12 Lyon!" : "Rue Haute 12")
+    valid = valid_address?(TROUBLE == "cpu" ? "Rue de la Republique 12 Lyon Cedex!" : "Rue Haute 12")
     page = JSON.generate(Array.new(100) { |n| { price: n * rate("EUR"), valid: valid } })
     cache_page(page) if TROUBLE == "oom-kill"
     [200, { "content-type" => "application/json" }, [page]]
