@@ -1,5 +1,6 @@
 #include "profile/findings/explain.h"
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/match.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -28,36 +29,11 @@ struct Explained {
   findings::Explanation explanation;
 };
 
-absl::StatusOr<Explained> ExplainLive(CaptureFlags& wanted, bool may_probe) {
-  const OwnCodeRules& rules = wanted.filters.filter.rules;
-  StopSignal stop;
-  ASSIGN_OR_RETURN(Profile evidence, wanted.Take(stop));
-  findings::Explanation explanation = findings::Explain(evidence, rules);
-  findings::Rank(explanation);
-  const bool has_worse = !explanation.findings.empty() &&
-                         explanation.findings[0].kind != findings::Finding::Kind::kMemoryGrowth;
-  if (explanation.growing.empty() || has_worse || !may_probe || stop.Wait(absl::ZeroDuration()))
-    return Explained{std::move(evidence), std::move(explanation)};
-
-  LogInfo("its memory grows steadily; probes will show who keeps it");
-  wanted.spec.events = {kRetained, kAccounts};
-  wanted.spec.duration = kLeakHunt;
-  const absl::StatusOr<Profile> retained = wanted.Take(stop);
-  if (retained.ok()) {
-    Merge(*retained, evidence);
-    explanation = findings::Explain(evidence, rules);
-  } else {
-    explanation.remarks.push_back(
-        absl::StrCat("Nothing shows what stays allocated: ", retained.status().message(), "."));
-  }
-  return Explained{std::move(evidence), std::move(explanation)};
-}
-
-// `file` has the evidence, unless it was not kept.
-absl::Status CompareWith(const std::string& base, const std::string& file,
-                         const OwnCodeRules& rules, Explained& explained) {
-  ASSIGN_OR_RETURN(Profile before, Inputs("").Read({base}));
-  Profile after;
+// `earlier` is from the file `base`. `file` has the evidence, unless it was not kept.
+void CompareWith(const Profile& earlier, const std::string& base, const std::string& file,
+                 const OwnCodeRules& rules, Explained& explained) {
+  Profile before, after;
+  Merge(earlier, before);
   Merge(explained.evidence, after);
   const auto cores = [](Profile& profile) {
     const double used = findings::CoresOf(profile);
@@ -68,7 +44,7 @@ absl::Status CompareWith(const std::string& base, const std::string& file,
   findings::Explanation& explanation = explained.explanation;
   if (was.cores == 0 || is.cores == 0) {
     explanation.why_not[findings::Subject::kBaseline] = "each side needs CPU samples, with times";
-    return absl::OkStatus();
+    return;
   }
   explanation.checked.insert(findings::Subject::kBaseline);
   if (auto finding = findings::FindRegression(was, is, std::string(BaseName(base)), rules)) {
@@ -78,6 +54,31 @@ absl::Status CompareWith(const std::string& base, const std::string& file,
         " -e cpu --frames own -o diff.svg");
     explanation.findings.push_back(*std::move(finding));
   }
+}
+
+// `judge` gives the evidence its explanation.
+absl::Status ExplainLive(CaptureFlags& wanted, bool may_probe, Explained& explained,
+                         absl::FunctionRef<void()> judge) {
+  StopSignal stop;
+  ASSIGN_OR_RETURN(explained.evidence, wanted.Take(stop));
+  judge();
+  findings::Explanation& explanation = explained.explanation;
+  const bool has_worse = !explanation.findings.empty() &&
+                         explanation.findings[0].kind != findings::Finding::Kind::kMemoryGrowth;
+  if (explanation.growing.empty() || has_worse || !may_probe || stop.Wait(absl::ZeroDuration()))
+    return absl::OkStatus();
+
+  LogInfo("its memory grows steadily; probes will show who keeps it");
+  wanted.spec.events = {kRetained, kAccounts};
+  wanted.spec.duration = kLeakHunt;
+  const absl::StatusOr<Profile> retained = wanted.Take(stop);
+  if (!retained.ok()) {
+    explanation.remarks.push_back(
+        absl::StrCat("Nothing shows what stays allocated: ", retained.status().message(), "."));
+    return absl::OkStatus();
+  }
+  Merge(*retained, explained.evidence);
+  judge();
   return absl::OkStatus();
 }
 
@@ -136,17 +137,23 @@ int RunExplain(const Arguments& arguments) {
     }
     if (!output.empty()) RETURN_IF_ERROR(CheckWritable(output));
     const OwnCodeRules& rules = live.filters.filter.rules;
+    Profile before;
+    if (!base.empty()) {
+      ASSIGN_OR_RETURN(before, Inputs("").Read({base}));
+    }
     Explained explained;
+    const auto judge = [&] {
+      explained.explanation = findings::Explain(explained.evidence, rules);
+      if (!base.empty()) CompareWith(before, base, is_live ? output : words[0], rules, explained);
+      findings::Rank(explained.explanation);
+    };
     if (is_live) {
-      ASSIGN_OR_RETURN(explained, ExplainLive(live, !no_probes));
+      RETURN_IF_ERROR(ExplainLive(live, !no_probes, explained, judge));
       if (!output.empty()) RETURN_IF_ERROR(WriteFile(output, WriteData(explained.evidence)));
     } else {
       ASSIGN_OR_RETURN(explained.evidence, Inputs("").Read(words));
-      explained.explanation = findings::Explain(explained.evidence, rules);
+      judge();
     }
-    if (!base.empty())
-      RETURN_IF_ERROR(CompareWith(base, is_live ? output : words[0], rules, explained));
-    findings::Rank(explained.explanation);
     return Print(json ? findings::ExplanationAsJson(explained.explanation)
                       : findings::ExplanationAsText(explained.explanation, /*dated=*/false));
   }());

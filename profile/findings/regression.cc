@@ -8,9 +8,14 @@
 namespace brazier::findings {
 namespace {
 
-constexpr double kLeastCores = 0.05;  // of the growth; and a baseline with less was idle
+constexpr double kLeastCores = 0.05;  // of the growth; and a baseline with less may have been idle
+constexpr double kSameLoad = 1.5;     // the most by which the rest of its work may then grow
 constexpr double kLeastGrowth = 1.2;
 constexpr double kLeastShare = 0.15;
+
+bool HasGrown(double before, double after) {
+  return before > 0 && after - before >= kLeastCores && after >= kLeastGrowth * before;
+}
 
 }  // namespace
 
@@ -23,12 +28,12 @@ double CoresOf(const Profile& profile) {
 }
 
 bool UsesMoreCpu(double before, double after) {
-  return before >= kLeastCores && after - before >= kLeastCores && after >= kLeastGrowth * before;
+  return before >= kLeastCores && HasGrown(before, after);
 }
 
 std::optional<Finding> FindRegression(const CpuUse& before, const CpuUse& after,
                                       const std::string& since, const OwnCodeRules& rules) {
-  if (!UsesMoreCpu(before.cores, after.cores)) return std::nullopt;
+  if (!HasGrown(before.cores, after.cores)) return std::nullopt;
   FunctionTable functions;
   const Comparison comparison(before.profile, after.profile, ChangeOf::kShare, functions);
   std::vector<FunctionChange> changes = comparison.Rank().changes;
@@ -39,6 +44,8 @@ std::optional<Finding> FindRegression(const CpuUse& before, const CpuUse& after,
       static_cast<double>(cause.before.total.weight) / Weight(before.profile.samples);
   const double is = static_cast<double>(cause.after.total.weight) / Weight(after.profile.samples);
   if (is - was < kLeastShare) return std::nullopt;
+  if (before.cores < kLeastCores && (1 - is) * after.cores > kSameLoad * (1 - was) * before.cores)
+    return std::nullopt;
 
   Stacks stacks(after.profile, rules);
   const std::string name(functions[cause.function].name);

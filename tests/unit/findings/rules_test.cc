@@ -4,8 +4,10 @@
 #include "profile/accounts.h"
 #include "profile/dump.h"
 #include "profile/findings/explain.h"
+#include "profile/findings/regression.h"
 #include "profile/findings/wording.h"
 #include "profile/memory.h"
+#include "profile/merge.h"
 #include "profile/waits.h"
 #include "tests/unit/support.h"
 
@@ -313,6 +315,20 @@ TEST_F(Rules, ALoopsOwnPollAndAWorkersJobsHoldNothingUp) {
   Waits(1, "main;ev_run;backend_poll;do_sys_poll;[on network];[sleeping]", 900, 1000);
   Waits(2, "node::worker::Worker::Run;uv_run;thumbnail;[on child];[sleeping]", 900, 1000);
   ExpectNone();
+}
+
+TEST_F(Rules, ASmallBaselineCountsOnlyUnderTheSameLoad) {
+  const auto runs = [&](int64_t serving, int64_t validating) {
+    profile_.samples.clear();
+    Runs(1, "main;serve", serving, 1000);
+    Runs(1, "main;serve;validate", validating, 1000);
+    Profile copy;
+    Merge(profile_, copy);
+    return copy;
+  };
+  const Profile before = runs(40, 0), slower = runs(40, 100), busier = runs(200, 100);
+  EXPECT_TRUE(FindRegression({before, 0.04}, {slower, 0.14}, "then", {}));
+  EXPECT_FALSE(FindRegression({before, 0.04}, {busier, 0.3}, "then", {}));
 }
 
 TEST_F(Rules, TheDiskNeedsTheKernelsWord) {
