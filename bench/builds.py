@@ -33,8 +33,9 @@ def run_agents(programs: list[Path], node: Node, seconds: int) -> tuple[list[flo
                                                         program=program))[0].process.pid
                 for program in programs]
         time.sleep(seconds)
-        return ([1000 * cpu_seconds(pid) for pid in pids],
-                [memory(pid).own / MEBIBYTE for pid in pids])
+        milliseconds = [1000 * cpu_seconds(pid) for pid in pids]
+        megabytes = [memory(pid).own / MEBIBYTE for pid in pids]
+    return milliseconds, megabytes
 
 
 def main() -> None:

@@ -44,7 +44,8 @@ def main() -> None:
     with ThreadPoolExecutor(options.jobs) as pool:
         pending = [pool.map(attempt, repeat(case, options.runs), repeat(options.keep))
                    for case in cases]
-        for case, answers in zip(cases, map(list, pending)):
+        for case, runs in zip(cases, pending):
+            answers = list(runs)
             wrong = Counter(str(first(each)) for each in answers if first(each) != case.expected)
             row(case, f"{options.runs - wrong.total()} of {options.runs}",
                 spread((each["seconds"] for each in answers), ".0f"),

@@ -107,8 +107,15 @@ std::optional<Finding> Throttling(const Evidence& evidence, const Allowance& all
        .stake = held});
 }
 
+// A thread that spins for work yields its CPU, and nobody waits for it to come back.
+Samples Queued(const Evidence& evidence) {
+  return Where(evidence.InState("[run queue]"), [&](const Sample& sample) {
+    return !evidence.stacks.Has(sample.stack, Sign::kYield);
+  });
+}
+
 std::optional<Finding> Queueing(const Evidence& evidence, const Allowance& allowance) {
-  const Samples waits = evidence.InState("[run queue]");
+  const Samples waits = Queued(evidence);
   const double queued = evidence.Threads(waits), cores = evidence.Threads(evidence.running);
   if (queued < kEnoughQueued || queued < cores / 2 ||
       (allowance.cores > 0 && cores >= kSelfInflicted * allowance.cores))
@@ -145,7 +152,7 @@ bool IsAlwaysOn(const Evidence& evidence, const Samples& samples) {
 std::optional<Finding> Saturation(const Evidence& evidence, const Allowance& allowance) {
   Stacks& stacks = evidence.stacks;
   const Profile& profile = stacks.profile;
-  const Samples queued = evidence.InState("[run queue]");
+  const Samples queued = Queued(evidence);
   const Samples wanted = Joined(evidence.running, queued);
   if (evidence.Threads(wanted) <
       kSaturated * std::min(allowance.is_limit ? allowance.cores : 1, 1.0))

@@ -21,6 +21,7 @@ enum class Sign : uint8_t {
   kClient,        // a call awaits its reply
   kSubscription,  // the peer is meant to answer only when it has news
   kDiskIo,
+  kYield,
   kAllocation,
   kSafepoint,  // the thread only stands by for the collector
 };
@@ -82,6 +83,8 @@ inline constexpr const char* kSigns[] = {
     R"(^(io_schedule|blk_|submit_bio|folio_wait|wait_on_page|jbd2_|xlog_|nfs_|rpc_wait|fuse_|)"
     R"(balance_dirty_pages|file_write_and_wait|iomap_dio|__iomap_dio|vfs_fsync|do_fsync|ext4_|)"
     R"(xfs_|btrfs_|swap_read|filemap_))",
+
+    R"(sched_yield$)",
 
     R"(^runtime\.mallocgc|::attempt_allocation|::mem_allocate|^MemAllocator::|AllocateRaw)",
 

@@ -123,6 +123,12 @@ TEST_F(Rules, AQueueBehindOthersOutranksItsOwnWork) {
   ExpectOnly(kRunQueue, "crunch", "Other work takes 1.7 of the 2 cores");
 }
 
+TEST_F(Rules, AThreadThatYieldsIsNotHeldUp) {
+  Runs(1, "main;spin", 20, 100);
+  Waits(1, "main;spin;sched_yield;[run queue]", 80, 100);
+  ExpectNone();
+}
+
 TEST_F(Rules, AQueueOnAnIdleNodeIsNotBlamedOnOthers) {
   Runs(1, "main;crunch", 60, 100);
   Waits(2, "main;crunch;[run queue]", 50, 100);
