@@ -57,7 +57,7 @@ BZ_INLINE __u64 bz_strip_signature(__u64 address) { return address; }
 enum {
   BZ_ELF_MACHINE = 183,
   BZ_REGISTERS = 32,
-  BZ_SAVED_REGISTERS = 3,  // LuaJIT and Erlang keep their frames in the last two
+  BZ_SAVED_REGISTERS = 3,  // some runtimes find their frames by the last two
   BZ_REG_FP = 29,
   BZ_REG_LINK = 30,
   BZ_REG_SP = 31,

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "profile/frame_kinds.h"
+
 namespace brazier::findings {
 
 enum class Sign : uint8_t {
@@ -94,5 +96,13 @@ inline constexpr const char* kSigns[] = {
 // For a runtime whose library is stripped.
 inline constexpr char kCollectorThreads[] =
     R"(^(GC Thread|G1 (Conc|Main|Refine)|ZWorker|Shenandoah|\.NET (Server GC|BGC)))";
+
+// In these, `synchronized` and `lock` make no frame, while a library's queues and conditions do.
+inline constexpr FrameKind kHaveBareLocks[] = {FrameKind::kJava, FrameKind::kDotnet};
+// Nor does `with lock`, but then neither does a call of C.
+inline constexpr FrameKind kHasLocksInC = FrameKind::kPython;
+
+// A task that awaits is in a dump in the first, and in the second is not, nor on an event loop.
+inline constexpr FrameKind kShowsItsTasks = FrameKind::kPython, kHidesItsTasks = FrameKind::kDotnet;
 
 }  // namespace brazier::findings

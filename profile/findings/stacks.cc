@@ -78,17 +78,16 @@ bool Stacks::AwaitsMutex(StackId stack) {
     // An asyncio task has no reason.
     if ((on_lock || parts.reason.empty()) && Has(*call, Sign::kMutexCall)) return true;
 
-    // `with lock`, `synchronized` and `lock` make no frame. A library's queues and conditions do,
-    // but for those that a thread's first function calls, and Python's SimpleQueue.
+    // A bare wait in a thread's first function may be for work.
     const std::vector<FrameId>& own = Own(stack);
     if (!on_lock || own.empty() || own.back() != *call) return false;
     const FrameKind kind = profile.frame(*call).kind;
-    if (kind == FrameKind::kPython) {
+    if (kind == kHasLocksInC) {
       return Has(stack, Sign::kPythonLock) ||
              (Has(stack, Sign::kPythonWait) && Has(stack, Sign::kRequest) &&
               !Has(stack, Sign::kPythonQueue));
     }
-    return (kind == FrameKind::kJava || kind == FrameKind::kDotnet) &&
+    return std::ranges::count(kHaveBareLocks, kind) > 0 &&
            (own.size() > 1 || Has(stack, Sign::kRequest));
   });
 }

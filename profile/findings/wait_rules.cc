@@ -60,8 +60,8 @@ bool AwaitsUnseen(const Evidence& evidence) {
         return stacks.profile.frame(frame).kind == kind;
       });
     };
-    return has(FrameKind::kDotnet) ||
-           (stacks.Has(sample.stack, Sign::kEventLoop) && !has(FrameKind::kPython));
+    return has(kHidesItsTasks) ||
+           (stacks.Has(sample.stack, Sign::kEventLoop) && !has(kShowsItsTasks));
   });
 }
 
