@@ -156,10 +156,11 @@ def check_requests(counts, requests, has_routes=True):
     Requests alternate, with other work between them, so a span that had ended would show.
     """
     served, between, handled = Counter(), 0, 0
-    for (trace, span, endpoint, *frames), count in counts.items():
+    for frames, count in counts.items():
+        trace, span, endpoint, *_ = *frames, "", ""  # a sample has no frame for what it lacks
         has_ids = re.fullmatch("[0-9a-f]{32}", trace)
         if any("between_requests" in frame for frame in frames):
-            assert not has_ids and endpoint not in SHARES, frames
+            assert not has_ids and not SHARES.keys() & frames, frames
             between += count
         elif any(re.match(HANDLING, frame) for frame in frames):
             handled += count
